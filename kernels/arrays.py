@@ -1,0 +1,65 @@
+"""Checking what callers pass, and allocating what kernels need."""
+
+import math
+from numbers import Integral
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+Array: TypeAlias = NDArray[Any]
+
+CACHE_LINE = 64
+
+
+def whole_number(name: str, value: Any, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
+    return int(value)
+
+
+def one_of(name: str, value: Any, choices: Any) -> Any:
+    if value not in list(choices):
+        raise ValueError(f"{name} must be one of {', '.join(map(str, choices))}; got {value!r}")
+    return value
+
+
+def as_matrix(name: str, values: ArrayLike) -> Array:
+    """`values` as a two-dimensional array of real numbers, without a copy."""
+    if np.ma.is_masked(values):
+        raise ValueError(f"{name} has masked entries; fill or drop them first")
+    matrix = np.asarray(values)
+    if matrix.dtype.kind not in "biuf":
+        raise ValueError(f"{name} must be a dense array of real numbers, not of {matrix.dtype}")
+    if matrix.ndim != 2 or matrix.shape[1] == 0:
+        raise ValueError(
+            f"{name} must have one row per item and at least one column; got shape {matrix.shape}"
+        )
+    return matrix
+
+
+def frozen(array: Array, dtype: DTypeLike | None = None) -> Array:
+    """A read-only, native, row-major form of `array`: one type, so one compilation, for all."""
+    view = np.ascontiguousarray(array, dtype or array.dtype.newbyteorder("=")).view()
+    if not view.flags.aligned:
+        view = view.copy()
+    view.flags.writeable = False
+    return view
+
+
+def refuse_entries(name: str, matrix: Array, wrong: Array, rule: str) -> None:
+    """Raise an error that names the first entry of `matrix` where `wrong` is set."""
+    if wrong.any():
+        place = tuple(int(axis) for axis in np.unravel_index(wrong.argmax(), wrong.shape))
+        raise ValueError(f"{name} must {rule}, but {name}{list(place)} is {matrix[place]}")
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    """Zeros that start on a cache line, so that no vector load straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, raw.data, -raw.ctypes.data % CACHE_LINE)
+
+
+def round_up(count: int, multiple: int) -> int:
+    return -(-count // multiple) * multiple

@@ -1,0 +1,125 @@
+"""One thread pool for all kernels.
+
+Kernels release the GIL, so plain threads run them in parallel. Unlike Numba's `prange` layers,
+this survives `fork` and concurrent callers, and Ctrl-C gets in between two tasks.
+"""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from queue import SimpleQueue
+from typing import Any, TypeVar
+
+import numba
+
+from kernels.arrays import whole_number
+
+Task = TypeVar("Task")
+
+# A second thread pays for itself from about this many vector instructions.
+WORTH_A_THREAD = 500_000
+# About 20 ms of vector instructions: the longest that a task should keep Ctrl-C waiting.
+LONGEST_TASK = 50_000_000
+
+_limit: ContextVar[int | None] = ContextVar("threads", default=None)
+
+
+def thread_count() -> int:
+    """The number of threads that a kernel called from here would use."""
+    return _limit.get() or numba.config.NUMBA_NUM_THREADS
+
+
+@contextmanager
+def threads(count: int) -> Iterator[None]:
+    """Run this thread's kernels on `count` threads. BLAS and Numba settings are not touched."""
+    token = _limit.set(whole_number("the thread count", count))
+    try:
+        yield
+    finally:
+        _limit.reset(token)
+
+
+def split(count: int, cost: float, multiple: int = 1, most: int | None = None) -> list[slice]:
+    """Cut `count` items of `cost` vector instructions each into even shares for the threads.
+
+    Shares start at multiples of `multiple` and, rounding aside, hold at most `most` items.
+    """
+    work = count * cost
+    workers = min(thread_count(), int(work / WORTH_A_THREAD) + 1)
+    shares = max(int(work / LONGEST_TASK) + 1, -(-count // most) if most else 1)
+    shares = -(-shares // workers) * workers
+    size = max(1, -(-count // (shares * multiple))) * multiple
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+class _Job:
+    """Tasks that the caller and any idle workers take in turn."""
+
+    def __init__(self, function: Callable[[Any], object], tasks: deque[Any]) -> None:
+        self.function = function
+        self.tasks = tasks
+        self.outcomes: SimpleQueue[Exception | None] = SimpleQueue()
+
+    def work(self) -> None:
+        while True:
+            try:
+                task = self.tasks.popleft()
+            except IndexError:
+                return
+            try:
+                self.function(task)
+            except Exception as error:
+                self.outcomes.put(error)
+            else:
+                self.outcomes.put(None)
+
+
+class _Pool:
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self.jobs: SimpleQueue[_Job] = SimpleQueue()
+        self.size = 0
+
+    def offer(self, job: _Job, helpers: int) -> None:
+        while self.size < helpers:
+            self.size += 1
+            threading.Thread(target=self._serve, name="digitbench", daemon=True).start()
+        for _ in range(helpers):
+            self.jobs.put(job)
+
+    def _serve(self) -> None:
+        _limit.set(1)
+        while True:
+            self.jobs.get().work()
+
+
+_pool = _Pool()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.reset)
+
+
+def run_all(function: Callable[[Task], object], tasks: Iterable[Task]) -> None:
+    """Call `function` on every task, on this thread and the pool's, and wait for the last."""
+    waiting = deque(tasks)
+    count = len(waiting)
+    helpers = min(thread_count(), count) - 1
+    if helpers < 1:
+        for task in waiting:
+            function(task)
+        return
+    job = _Job(function, waiting)
+    token = _limit.set(1)  # tasks that call kernels do not fan out again
+    try:
+        _pool.offer(job, helpers)
+        job.work()
+        for _ in range(count):
+            if error := job.outcomes.get():
+                raise error
+    finally:
+        waiting.clear()
+        _limit.reset(token)

@@ -1,0 +1,208 @@
+"""Moving blocks between arrays and registers.
+
+Nothing here checks bounds or wraps negative indices, and lanes run along the last axis, which
+must be contiguous. Rows are forgiving: those past the end of an array stand for its last row, so
+a loop over several rows at a time needs no remainder case.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+from numba.np.arrayobj import populate_array
+
+from kernels.simd.block import I32, BlockType, call, pieces_of, splat, suffix
+
+_INDEX = ir.IntType(64)
+
+
+def _zeros(block: BlockType, *arguments: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return context.get_value_type(block)(None)
+
+    return block(*arguments), generate
+
+
+@intrinsic(prefer_literal=True)
+def zeros(_: Any, like: Any, rows: Any, lanes: Any) -> Any:
+    """A block of zeros in the dtype of `like`. Rows and lanes must be constants."""
+    return _zeros(BlockType(like.dtype, rows.literal_value, lanes.literal_value), like, rows, lanes)
+
+
+@intrinsic(prefer_literal=True)
+def zero_bytes(_: Any, like: Any, rows: Any, size: Any) -> Any:
+    """As `zeros`, with as many lanes as fill `size` bytes."""
+    lanes = size.literal_value * 8 // like.dtype.bitwidth
+    return _zeros(BlockType(like.dtype, rows.literal_value, lanes), like, rows, size)
+
+
+@intrinsic
+def shape_of(_: Any, block: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return cgutils.pack_array(builder, [_INDEX(block.rows), _INDEX(block.lanes)])
+
+    return types.UniTuple(types.int64, 2)(block), generate
+
+
+def _row_pointers(context: Any, builder: Any, signature: Any, values: Any, rows: int) -> list[Any]:
+    """For arguments `(array, index, ...)`: where `rows` rows start, stepping along axis 0."""
+    kind, index_kind = signature.args[:2]
+    array = context.make_array(kind)(context, builder, values[0])
+    if isinstance(index_kind, types.BaseTuple):
+        given = list(zip(cgutils.unpack_tuple(builder, values[1]), index_kind, strict=True))
+    else:
+        given = [(values[1], index_kind)]
+    first, *rest = (context.cast(builder, value, source, types.int64) for value, source in given)
+    last = builder.sub(builder.extract_value(array.shape, 0), _INDEX(1))
+    starts = [first]
+    for offset in range(1, rows):
+        row = builder.add(first, _INDEX(offset))
+        starts.append(builder.select(builder.icmp_signed("<", row, last), row, last))
+    return [cgutils.get_item_pointer(context, builder, kind, array, [s, *rest]) for s in starts]
+
+
+def _piece_pointers(
+    context: Any, builder: Any, signature: Any, values: Any, block: BlockType
+) -> list[Any]:
+    piece = context.get_value_type(block).element
+    return [
+        builder.bitcast(builder.gep(row, [_INDEX(lane)]), piece.as_pointer())
+        for row in _row_pointers(context, builder, signature, values, block.rows)
+        for lane in range(0, block.lanes, block.piece_lanes)
+    ]
+
+
+def _load(block: BlockType, *arguments: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pointers = _piece_pointers(context, builder, signature, values, block)
+        return cgutils.pack_array(builder, [builder.load(at, align=1) for at in pointers])
+
+    return block(*arguments), generate
+
+
+@intrinsic
+def load(_: Any, array: Any, index: Any, like: Any) -> Any:
+    """One row of as many lanes as `like` has, starting at `array[index]`."""
+    return _load(BlockType(array.dtype, 1, like.lanes), array, index, like)
+
+
+@intrinsic
+def load_rows(_: Any, array: Any, index: Any, like: Any) -> Any:
+    """A block shaped as `like`, with its top left corner at `array[index]`."""
+    return _load(like.of(array.dtype), array, index, like)
+
+
+@intrinsic
+def store(_: Any, array: Any, index: Any, block: Any) -> Any:
+    """Write a block with its top left corner at `array[index]`."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        pointers = _piece_pointers(context, builder, signature, values, block)
+        for piece, pointer in zip(pieces_of(builder, values[2]), pointers, strict=True):
+            builder.store(piece, pointer, align=1)
+
+    return (types.none(array, index, block), generate) if array.dtype == block.dtype else None
+
+
+def _whole_or_part(builder: Any, count: Any, block: BlockType) -> Any:
+    # Only AVX-512 has cheap masks for every dtype, so full blocks avoid them.
+    return builder.if_else(builder.icmp_signed(">=", count, _INDEX(block.lanes)), likely=True)
+
+
+def _first_lanes(builder: Any, count: Any, lanes: int) -> Any:
+    bound = splat(builder, builder.trunc(count, I32), lanes)
+    return builder.icmp_signed("<", ir.VectorType(I32, lanes)(list(range(lanes))), bound)
+
+
+@intrinsic
+def load_some(_: Any, array: Any, index: Any, count: Any, like: Any) -> Any:
+    """As `load`, but lanes from `count` on are zero and their memory is not touched."""
+    block = BlockType(array.dtype, 1, like.lanes)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        (pointer,) = _piece_pointers(context, builder, signature, values, block)
+        piece = context.get_value_type(block).element
+        slot = cgutils.alloca_once(builder, piece)
+        with _whole_or_part(builder, values[2], block) as (whole, part):
+            with whole:
+                builder.store(builder.load(pointer, align=1), slot)
+            with part:
+                mask = _first_lanes(builder, values[2], block.lanes)
+                name = f"masked.load.{suffix(piece)}.p0"
+                builder.store(call(builder, name, piece, pointer, I32(1), mask, piece(None)), slot)
+        return cgutils.pack_array(builder, [builder.load(slot)])
+
+    return block(array, index, types.int64, like), generate
+
+
+@intrinsic
+def store_some(_: Any, array: Any, index: Any, count: Any, block: Any) -> Any:
+    """As `store`, but only the first `count` lanes of each row."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        pointers = _piece_pointers(context, builder, signature, values, block)
+        rows = list(zip(pieces_of(builder, values[3]), pointers, strict=True))
+        with _whole_or_part(builder, values[2], block) as (whole, part):
+            with whole:
+                for row, pointer in rows:
+                    builder.store(row, pointer, align=1)
+            with part:
+                mask = _first_lanes(builder, values[2], block.lanes)
+                for row, pointer in rows:
+                    name = f"masked.store.{suffix(row.type)}.p0"
+                    call(builder, name, ir.VoidType(), row, pointer, I32(1), mask)
+
+    fits = array.dtype == block.dtype and block.pieces == 1
+    return (types.none(array, index, types.int64, block), generate) if fits else None
+
+
+@intrinsic
+def spread(_: Any, array: Any, index: Any, like: Any) -> Any:
+    """A block like `like` whose r-th row repeats the number r rows below `array[index]`."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pieces = []
+        for pointer in _row_pointers(context, builder, signature, values, like.rows):
+            number = builder.load(pointer)
+            if array.dtype == types.uint8:
+                # Looking a byte's value up leaves the arithmetic units free; converting does not.
+                values_of_bytes = ir.ArrayType(context.get_value_type(like.dtype), 256)(range(256))
+                table = context.insert_unique_const(
+                    builder.module, f"bytes_as_{like.dtype}", values_of_bytes
+                )
+                number = builder.load(builder.gep(table, [I32(0), builder.zext(number, _INDEX)]))
+            else:
+                number = context.cast(builder, number, array.dtype, like.dtype)
+            pieces += [splat(builder, number, like.piece_lanes)] * like.pieces
+        return cgutils.pack_array(builder, pieces)
+
+    return like(array, index, like), generate
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start fetching the cache line of `array[index]`."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        (pointer,) = _row_pointers(context, builder, signature, values, 1)
+        address = builder.bitcast(pointer, cgutils.voidptr_t)
+        call(builder, "prefetch.p0", ir.VoidType(), address, I32(0), I32(2), I32(1))
+
+    return types.none(array, index), generate
+
+
+@intrinsic
+def matrix_at(_: Any, flat: Any, start: Any, rows: Any, columns: Any) -> Any:
+    """`flat[start:][: rows * columns].reshape(rows, columns)`, at no cost."""
+    kind = flat.copy(ndim=2)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        (data,) = _row_pointers(context, builder, signature, values, 1)
+        size = _INDEX(flat.dtype.bitwidth // 8)
+        view = context.make_array(kind)(context, builder)
+        populate_array(view, data, values[2:], [builder.mul(values[3], size), size], size, None)
+        return view._getvalue()
+
+    return kind(flat, types.int64, types.int64, types.int64), generate
