@@ -1,0 +1,29 @@
+"""Exact nearest neighbours and small networks, compiled by Numba: arrays in, arrays out.
+
+Nothing here reads a data file or prints, and nothing compiles until it is first called.
+
+    simd       the vector layer that every tuned loop is written in
+    jit        how kernels are compiled and cached
+    parallel   the thread pool that runs them
+    product    the one matrix product
+    search     k-NN, distances, top-k and voting
+"""
+
+from kernels.parallel import thread_count, threads
+from kernels.search.bits import Bits, pack_bits
+from kernels.search.heap import top_k
+from kernels.search.index import Index, knn, knn_self, pairwise_distances
+from kernels.search.voting import vote
+
+__all__ = [
+    "Bits",
+    "Index",
+    "knn",
+    "knn_self",
+    "pack_bits",
+    "pairwise_distances",
+    "thread_count",
+    "threads",
+    "top_k",
+    "vote",
+]

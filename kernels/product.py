@@ -1,0 +1,157 @@
+"""The one matrix product: `out += a @ b`, skipping zeros in `a`.
+
+A tile of `out`, GROUP rows by a few registers, stays in registers while it sums
+
+    tile += a[rows, step] * b[step, columns]
+
+over the steps at which any of those rows of `a` is not zero. Listing such steps costs a few
+percent, so one loop serves dense floats, mostly blank images and ReLU outputs alike. `a` may hold
+bytes, and may be a transposed view. Rows of `b` and `out` are padded: see `padded_width`.
+
+Each entry is summed in step order by one thread, so its bits do not depend on how rows are shared.
+"""
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from kernels.arrays import CACHE_LINE, Array, aligned_zeros, round_up
+from kernels.jit import helper, inline, kernel
+from kernels.parallel import run_all, split
+from kernels.simd import target
+from kernels.simd.arithmetic import fma, lane_bits
+from kernels.simd.block import Block
+from kernels.simd.memory import (
+    load,
+    load_rows,
+    load_some,
+    shape_of,
+    spread,
+    store,
+    zero_bytes,
+    zeros,
+)
+from kernels.simd.positions import append_positions
+
+GROUP = 4
+_GROUPS = 32  # with _DEPTH: how much of `a` passes a strip of `b` while that is in cache
+_DEPTH = 1024
+_SPAN = 32  # entries tested for zero at once
+
+# Tile widths in bytes. The widest fills half the registers, or three quarters if there are few.
+_UNIT = min(32, target.REGISTER_BYTES)
+_TWO, _THREE, _FOUR = 2 * _UNIT, 3 * _UNIT, 4 * _UNIT
+_WIDEST = 4 * target.REGISTER_BYTES if target.REGISTERS == 32 else _THREE
+
+
+def padded_width(columns: int, dtype: DTypeLike) -> int:
+    """The row length that `b` and `out` need: whole vectors, and no stride that thrashes caches."""
+    itemsize = np.dtype(dtype).itemsize
+    size = round_up(columns * itemsize, 32)
+    if size > 96:
+        size = round_up(size, CACHE_LINE)
+    return (size + CACHE_LINE * (size % 512 == 0)) // itemsize
+
+
+def step_lists() -> Array:
+    """Scratch for one thread. A row lists a group's steps and ends with their count."""
+    return np.empty((_GROUPS + 1, _DEPTH + _SPAN + 16), np.uint32)
+
+
+@inline
+def _nonzero_bits(a: Array, row: int, step: int, count: int) -> int:
+    return lane_bits(~(load_some(a, (row, step), count, zeros(a, 1, _SPAN)) == 0))
+
+
+@inline
+def _list_steps_of_rows(a: Array, steps: Array) -> None:
+    rows, depth = a.shape
+    for group in range((rows + GROUP - 1) // GROUP):
+        count = 0
+        for step in range(0, depth, _SPAN):
+            live = 0
+            for offset in range(GROUP):
+                live |= _nonzero_bits(a, min(group * GROUP + offset, rows - 1), step, depth - step)
+            count = append_positions(steps, group, count, step, live, _SPAN)
+        steps[group, -1] = count
+
+
+@inline
+def _list_steps_of_transposed(a: Array, steps: Array) -> None:
+    """Here memory runs down the rows of `a`, so one load tests one step of eight groups."""
+    rows, depth = a.shape
+    like = zeros(steps, 1, _SPAN)
+    for first in range(0, rows, _SPAN):
+        for step in range(depth):
+            steps[_GROUPS, np.uint64(step)] = _nonzero_bits(a, first, step, rows - first)
+        for row in range(first, min(first + _SPAN, rows), GROUP):
+            count, own_bits = 0, (2**GROUP - 1) << (row - first)
+            for step in range(0, depth, _SPAN):
+                marks = load_some(steps, (_GROUPS, step), depth - step, like)
+                live = lane_bits((marks & own_bits) != 0)
+                count = append_positions(steps, row // GROUP, count, step, live, _SPAN)
+            steps[row // GROUP, -1] = count
+
+
+@inline
+def _add_strip(like: Block, a: Array, b: Array, out: Array, column: int, steps: Array) -> int:
+    for row in range(0, len(a), GROUP):
+        listed = steps[np.uint64(row // GROUP)]
+        total = load_rows(out, (row, column), like)
+        for entry in range(listed[-1]):
+            step = listed[np.uint64(entry)]
+            total = fma(spread(a, (row, step), like), load(b, (step, column), like), total)
+        store(out, (row, column), total)
+    return column + shape_of(like)[1]
+
+
+@helper
+def _add_part(a: Array, b: Array, out: Array, columns: int, steps: Array) -> None:
+    if a.strides[1] == a.itemsize:
+        _list_steps_of_rows(a, steps)
+    else:
+        _list_steps_of_transposed(a, steps)
+    column = 0
+    while column < columns:
+        left = (columns - column) * out.itemsize
+        if left > _WIDEST - _UNIT:
+            column = _add_strip(zero_bytes(out, GROUP, _WIDEST), a, b, out, column, steps)
+        elif left > _THREE:
+            column = _add_strip(zero_bytes(out, GROUP, _FOUR), a, b, out, column, steps)
+        elif left > _TWO:
+            column = _add_strip(zero_bytes(out, GROUP, _THREE), a, b, out, column, steps)
+        elif left > _UNIT:
+            column = _add_strip(zero_bytes(out, GROUP, _TWO), a, b, out, column, steps)
+        else:
+            column = _add_strip(zero_bytes(out, GROUP, _UNIT), a, b, out, column, steps)
+
+
+@inline
+def add_product(a: Array, b: Array, out: Array, columns: int, steps: Array) -> None:
+    """`out[:, :columns] += a @ b[:, :columns]`. The padding after `columns` may be summed too."""
+    for step in range(0, a.shape[1], _DEPTH):
+        for row in range(0, len(a), GROUP * _GROUPS):
+            stop = min(row + GROUP * _GROUPS, len(a))
+            _add_part(a[row:stop, step : step + _DEPTH], b[step:], out[row:stop], columns, steps)
+
+
+@kernel
+def _multiply(a: Array, b: Array, out: Array, columns: int, steps: Array) -> None:
+    add_product(a, b, out, columns, steps)
+
+
+def padded(matrix: Array, dtype: DTypeLike) -> Array:
+    rows, columns = matrix.shape
+    result = aligned_zeros((rows, padded_width(columns, dtype)), dtype)
+    result[:, :columns] = matrix
+    return result
+
+
+def multiply(a: Array, b: Array, columns: int) -> Array:
+    """`a @ b` for a padded `b`, on the kernels' own threads; the result is padded too."""
+    a, out = np.ascontiguousarray(a), aligned_zeros((len(a), b.shape[1]), b.dtype)
+
+    def add_rows(rows: slice) -> None:
+        _multiply(a[rows], b, out[rows], columns, step_lists())
+
+    run_all(add_rows, split(len(a), b.nbytes / target.REGISTER_BYTES, GROUP))
+    return out

@@ -1,0 +1,105 @@
+"""Fitting lossy codes to a sample of the points. A poor fit costs time, never correctness."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from kernels.arrays import Array
+from kernels.jit import kernel
+from kernels.product import multiply, padded
+from kernels.search.codes import Coder
+from kernels.search.metrics import Metric, Rows
+from kernels.search.rows import WIDEST_BYTES
+from kernels.simd.arithmetic import fma, sum_of
+from kernels.simd.memory import load_some, store_some, zeros
+
+PROJECTED_WIDTHS = (16, 32, 64, 96, 128, 192)
+_LANES = 64
+
+
+def sample(rows: Rows, count: int, offset: float = 0.0) -> Rows:
+    """Up to `count` rows spread by the golden ratio, which no period in the data lines up with."""
+    total = len(rows.values)
+    if total <= count:
+        return rows
+    return rows.part(((np.arange(count) * 0.6180339887498949 + offset) % 1 * total).astype(int))
+
+
+def float_coder(points: Rows, metric: Metric) -> Coder:
+    """Centre on a median, which ignores outliers and leaves sparse data sparse."""
+    values = sample(points, 15).as_float64()
+    centre = np.sort(values, axis=0)[len(values) // 2]
+    spread = float(np.sort(abs(values - centre).max(axis=1))[len(values) // 2])
+    return Coder(metric, centre, 1 / spread if spread > 1e-100 else 1.0)
+
+
+def byte_coder(coder: Coder, y: Array) -> Coder:
+    """`coder`, rounding to bytes so that about one in a thousand entries of `y` is clipped."""
+    shift = y.mean(axis=0, dtype=np.float64).astype(np.float32)
+    sizes = abs(y - shift).reshape(-1)
+    rank = int(0.999 * len(sizes))
+    reach = max(float(np.partition(sizes, rank)[rank]), 1e-4)
+    return replace(coder, shift=shift, scale=float(np.float32(127 / reach)))
+
+
+@kernel
+def _orthonormalise(rows: Array) -> None:
+    """Gram-Schmidt. A row that depends on the earlier ones becomes zero."""
+    width, like = rows.shape[1], zeros(rows, 1, _LANES)
+    for i in range(len(rows)):
+        before = 0.0
+        for j in range(-1, i + 1):  # j = -1 and j = i measure the row itself
+            other, total = i if j < 0 else j, like
+            for at in range(0, width, _LANES):
+                own = load_some(rows, (i, at), width - at, like)
+                total = fma(own, load_some(rows, (other, at), width - at, like), total)
+            overlap = sum_of(total)
+            if j < 0:
+                before = overlap
+                continue
+            if j == i:
+                overlap = 1 - 1 / math.sqrt(overlap) if overlap > 1e-9 * before else 1.0
+            for at in range(0, width, _LANES):
+                own = load_some(rows, (i, at), width - at, like)
+                own -= load_some(rows, (j, at), width - at, like) * overlap
+                store_some(rows, (i, at), width - at, own)
+
+
+def _orthonormal(rows: Array) -> Array:
+    result = np.array(rows, np.float32, order="C")
+    for _ in range(2):  # the second pass removes the rounding of the first
+        result /= np.maximum(abs(result).max(axis=1, keepdims=True), 1e-30)
+        _orthonormalise(result)
+    return result
+
+
+def _times(a: Array, b: Array) -> Array:
+    # Not BLAS: its idle threads spin on the cores that the search is about to use.
+    return multiply(a, padded(b, np.float32), b.shape[1])[:, : b.shape[1]]
+
+
+def projected_coders(plain: Coder, points: Rows) -> Iterator[Coder]:
+    """Byte codes of ever more leading principal components, if those hold most of the variance."""
+    widths = [width for width in PROJECTED_WIDTHS if 3 * width <= len(plain.centre) <= WIDEST_BYTES]
+    if not widths:
+        return
+    z = plain.floats(sample(points, 2048))[0]
+    z = np.clip(z, -4, 4, out=z)  # outliers must not claim the components
+    z -= z.mean(axis=0)
+    z_padded, random = padded(z, np.float32), np.random.default_rng(0)
+    y = random.standard_normal((len(z), widths[-1]), np.float32)
+    for _ in range(2):  # subspace iteration; every prefix of `axes` converges by itself
+        axes = _orthonormal(multiply(y.T, z_padded, z.shape[1])[:, : z.shape[1]])
+        y = _times(z, axes.T)
+        if np.square(y).sum() < 0.5 * np.square(z).sum():
+            return
+    for width in widths:
+        # A random rotation evens out the columns' ranges, so that one byte scale suits them all.
+        basis = _times(_orthonormal(random.standard_normal((width, width))), axes[:width])
+        # Gershgorin's bound on the largest singular value, with room for the Gram's rounding.
+        gram = multiply(basis, padded(basis.T, np.float64), width)
+        stretch = math.sqrt(abs(gram).sum(axis=1).max()) + 1e-6
+        coder = replace(plain, basis=np.ascontiguousarray(basis.T), stretch=stretch)
+        yield byte_coder(coder, coder.floats(sample(points, 256))[0])

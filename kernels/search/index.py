@@ -1,0 +1,135 @@
+"""The public face of search."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kernels.arrays import Array, frozen
+from kernels.search.bits import Bits
+from kernels.search.codes import lossless_values
+from kernels.search.heap import check_k
+from kernels.search.metrics import Rows
+from kernels.search.pairwise import all_scores
+from kernels.search.plan import choose_screen
+from kernels.search.rows import Space, checked
+from kernels.search.nearest import nearest
+
+# An index is planned for this many queries of this many neighbours each.
+_EXPECTED_BATCH, _EXPECTED_K = 10_000, 8
+
+
+def _checked_points(points: ArrayLike | Bits) -> Array | Bits:
+    given = checked("points", points)
+    if not len(given):
+        raise ValueError(f"there must be at least 1 point, but points has shape {given.shape}")
+    return given
+
+
+def knn(
+    queries: ArrayLike | Bits, points: ArrayLike | Bits, k: int, metric: str = "euclidean"
+) -> tuple[Array, Array]:
+    """The `k` points nearest to each query, exactly.
+
+    Parameters
+    ----------
+    queries, points : two-dimensional arrays of real numbers, or results of `pack_bits`
+    k : how many neighbours
+    metric : "euclidean", "sqeuclidean", "manhattan", "cosine" or "hamming"
+
+    Returns
+    -------
+    distances, indices : (queries, k) arrays, each row ordered by distance, then by index.
+        Distances are float64; Hamming counts are int32.
+    """
+    given_points, given_queries = _checked_points(points), checked("queries", queries)
+    k = check_k(k, len(given_points), "points")
+    space = Space.of(metric, given_points, given_queries)
+    asked, stored = space.rows("queries", given_queries), space.rows("points", given_points)
+    screen = choose_screen(asked, stored, space.metric, k, len(given_queries))
+    scores, indices = nearest(asked, stored, space.metric, screen, k)
+    return space.metric.report(scores), indices
+
+
+def knn_self(points: ArrayLike | Bits, k: int, metric: str = "euclidean") -> tuple[Array, Array]:
+    """As `knn(points, points, k)`, but no row is its own neighbour. Its duplicates are."""
+    given = _checked_points(points)
+    k = check_k(k, len(given) - 1, "other points")
+    return without_own_rows(*knn(given, given, k + 1, metric))
+
+
+def without_own_rows(distances: Array, indices: Array) -> tuple[Array, Array]:
+    """Drop row i's neighbour i, or its last if earlier duplicates crowded i out."""
+    own = indices == np.arange(len(indices))[:, None]
+    own[:, -1] |= ~own.any(axis=1)
+    return distances[~own].reshape(len(own), -1), indices[~own].reshape(len(own), -1)
+
+
+def pairwise_distances(
+    a: ArrayLike | Bits, b: ArrayLike | Bits, metric: str = "euclidean"
+) -> Array:
+    """The distance from every row of `a` to every row of `b`, with the metrics of `knn`."""
+    left, right = checked("a", a), checked("b", b)
+    if left.shape[1] != right.shape[1]:
+        raise ValueError(f"a has {left.shape[1]} columns, but b has {right.shape[1]}")
+    space = Space.of(metric, left, right)
+    dtype = np.int32 if metric == "hamming" else np.float64
+    scores = all_scores(space.rows("a", left), space.rows("b", right), space.metric, dtype)
+    return space.metric.report(scores)
+
+
+def _is_read_only_map(array: Any) -> bool:
+    while isinstance(array, np.ndarray) and not isinstance(array, np.memmap):
+        array = array.base
+    return isinstance(array, np.memmap) and array.mode == "r"
+
+
+class Index:
+    """Points prepared once for many calls of `search`.
+
+    Later changes to `points` do not affect it: it keeps its own copy, unless they are a read-only
+    memory map.
+    """
+
+    def __init__(self, points: ArrayLike | Bits, metric: str = "euclidean") -> None:
+        given = _checked_points(points)
+        self.metric, self.shape = metric, given.shape
+        self._space = Space.of(metric, given)
+        rows = self._space.rows("points", given)
+        k = min(_EXPECTED_K, len(given))
+        self._screen = choose_screen(rows, rows, self._space.metric, k, _EXPECTED_BATCH)
+        self._dtype = rows.values.dtype
+        self._rows: Rows | None = rows
+        if self._screen and not self._screen.coder:
+            self._rows = None  # the screen is a copy already
+        elif not _is_read_only_map(given) and np.may_share_memory(
+            rows.values, given.words if isinstance(given, Bits) else given
+        ):
+            self._rows = rows._replace(values=frozen(rows.values.copy()))
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Panels are laid out for one kind of CPU, so a pickle holds the points.
+        return Index, (self._points(), self.metric)
+
+    def _points(self) -> Array | Bits:
+        if self._rows:
+            values = self._rows.values
+        else:
+            assert self._screen is not None
+            values = lossless_values(self._screen.words(), self._dtype, self.shape[1])
+        return Bits(values, self.shape[1]) if self._space.bits else values
+
+    def search(self, queries: ArrayLike | Bits, k: int) -> tuple[Array, Array]:
+        """The same as `knn(queries, points, k, metric)`."""
+        given = checked("queries", queries)
+        k = check_k(k, len(self), "points")
+        if self._space.bits == Space.of(self.metric, given).bits or not self._space.bits:
+            asked = self._space.rows("queries", given)
+            if self._rows or asked.values.dtype == self._dtype:
+                scores, indices = nearest(asked, self._rows, self._space.metric, self._screen, k)
+                return self._space.metric.report(scores), indices
+        # Lossless codes cannot express these queries, such as fractions against bytes.
+        return knn(given, self._points(), k, self.metric)

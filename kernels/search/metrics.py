@@ -1,0 +1,172 @@
+"""The metrics: each one's exact distance, and the tile steps that can stand in for it.
+
+An exact distance is a compiled `distance(a, i, b, j)` between row i of `a` and row j of `b`, both
+`Rows`. It alone defines the metric: a table entry without steps is searched row by row.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kernels.arrays import Array
+from kernels.jit import helper, inline
+from kernels.search import tile
+from kernels.simd.arithmetic import convert, magnitude, sum_of
+from kernels.simd.block import Block
+from kernels.simd.memory import load, load_some, zeros
+from kernels.simd.packed import add_bits
+
+# The same on every CPU, and nothing is fused, so float sums have the same bits everywhere.
+_LANES = 16
+
+
+class Rows(NamedTuple):
+    """Checked rows: int32 words of bits, bytes, or finite floats."""
+
+    values: Array
+    squared_norms: Array  # empty unless the metric has `unit_rows`
+
+    def part(self, rows: slice | Array) -> "Rows":
+        norms = self.squared_norms[rows] if len(self.squared_norms) else self.squared_norms
+        values = self.values[rows]
+        values.flags.writeable = False
+        return Rows(values, norms)
+
+    def as_float64(self) -> Array:
+        """The rows as the metric compares them: scaled to length 1 if they have norms."""
+        if not len(self.squared_norms):
+            return self.values.astype(np.float64, copy=False)
+        return self.values / np.sqrt(np.where(self.squared_norms, self.squared_norms, 1.0))[:, None]
+
+
+def _summed(add: Any, dtype: Any, lanes: int = _LANES) -> Any:
+    """The sum over two rows' columns that `add(total, x, y, *extra)` builds up in `dtype`."""
+
+    @inline
+    def row_sum(a: Rows, i: int, b: Rows, j: int, extra: Any = ()) -> float:
+        x, y, total = a.values, b.values, zeros(dtype, 1, lanes)
+        left = x.shape[1] % lanes
+        whole = x.shape[1] - left
+        for at in range(0, whole, lanes):
+            xs, ys = load(x, (i, at), total), load(y, (j, at), total)
+            total = add(total, convert(xs, total), convert(ys, total), *extra)
+        if left:
+            xs, ys = load_some(x, (i, whole), left, total), load_some(y, (j, whole), left, total)
+            total = add(total, convert(xs, total), convert(ys, total), *extra)
+        return np.float64(sum_of(total))
+
+    return row_sum
+
+
+@inline
+def _add_differing_bits(total: Block, x: Block, y: Block) -> Block:
+    return add_bits(total, x ^ y)
+
+
+@inline
+def _add_squared_gaps(total: Block, x: Block, y: Block) -> Block:
+    return total + (x - y) * (x - y)
+
+
+@inline
+def _add_gaps(total: Block, x: Block, y: Block) -> Block:
+    return total + magnitude(x - y)
+
+
+@inline
+def _add_products(total: Block, x: Block, y: Block) -> Block:
+    return total + x * y
+
+
+@inline
+def _add_scaled_gaps(total: Block, x: Block, y: Block, x_scale: float, y_scale: float) -> Block:
+    return _add_squared_gaps(total, x * x_scale, y * y_scale)
+
+
+dot = _summed(_add_products, np.float64)
+_byte_dot = _summed(_add_products, np.int32)
+_scaled_gaps = _summed(_add_scaled_gaps, np.float64)
+
+
+@inline
+def unit_scale(squared_norm: float) -> float:
+    return 1.0 / math.sqrt(squared_norm) if squared_norm else 0.0
+
+
+@helper
+def _unit_gap(a: Rows, i: int, b: Rows, j: int) -> float:
+    """2 - 2 cos, as the squared distance between unit vectors, which cannot cancel."""
+    scales = unit_scale(a.squared_norms[i]), unit_scale(b.squared_norms[j])
+    return _scaled_gaps(a, i, b, j, scales) if scales[0] and scales[1] else 2.0
+
+
+@helper
+def _unit_gap_of_bytes(a: Rows, i: int, b: Rows, j: int) -> float:
+    """2 - 2 cos from ratios of integers, so that equal angles tie exactly."""
+    product = int(_byte_dot(a, i, b, j))
+    norms = max(1, int(a.squared_norms[i]) * int(b.squared_norms[j]))
+    one_plus_cosine = 1.0 + math.sqrt(product * product / norms)
+    if product <= 0:
+        return 2.0 * one_plus_cosine
+    return 2.0 * ((norms - product * product) / norms) / one_plus_cosine
+
+
+def _unchanged(scores: Array) -> Array:
+    return scores
+
+
+class Metric(NamedTuple):
+    """Search ranks by a *score*, which is `norm(a - b) ** power`; `report` makes it a distance."""
+
+    distance: Any
+    byte_distance: Any = None  # a faster form for two rows of the same integer type
+    rough_distance: Any = None  # the same sum in float32, to rule pairs out sooner
+    report: Callable[[Array], Array] = _unchanged
+    integer_step: tile.Step | None = None
+    float_step: tile.Step | None = None
+    power: int = 1
+    unit_rows: bool = False  # whether rows are scaled to length 1 first
+
+
+_SQUARED = Metric(
+    _summed(_add_squared_gaps, np.float64),
+    _summed(_add_squared_gaps, np.int32),
+    _summed(tile.FLOAT_SQUARES.add, np.float32, 32),
+    integer_step=tile.BYTE_SQUARES,
+    float_step=tile.FLOAT_SQUARES,
+    power=2,
+)
+_differing_bits = _summed(_add_differing_bits, np.int32)
+
+METRICS = {
+    "euclidean": _SQUARED._replace(report=lambda scores: np.sqrt(scores, out=scores)),
+    "sqeuclidean": _SQUARED,
+    "manhattan": Metric(
+        _summed(_add_gaps, np.float64),
+        _summed(_add_gaps, np.int32),
+        _summed(_add_gaps, np.float32, 32),
+        integer_step=tile.BYTE_GAPS,
+        float_step=tile.FLOAT_GAPS,
+    ),
+    "cosine": _SQUARED._replace(
+        distance=_unit_gap,
+        byte_distance=_unit_gap_of_bytes,
+        rough_distance=None,
+        report=lambda scores: np.multiply(scores, 0.5, out=scores),
+        unit_rows=True,
+    ),
+    "hamming": Metric(
+        _differing_bits,
+        _differing_bits,
+        report=lambda scores: scores.astype(np.int32, copy=False),
+        integer_step=tile.HAMMING,
+    ),
+}
+
+# On bits these scores are all the Hamming count.
+BIT_METRICS = {
+    name: METRICS["hamming"]._replace(report=METRICS[name].report)
+    for name in ("hamming", "euclidean", "sqeuclidean", "manhattan")
+}

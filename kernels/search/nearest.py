@@ -1,0 +1,138 @@
+"""Sharing a search among threads, and running each share on the planned screen."""
+
+from typing import Any
+
+import numpy as np
+
+from kernels.arrays import Array, frozen
+from kernels.parallel import LONGEST_TASK, run_all, split
+from kernels.search.cells import cell_loop
+from kernels.search.codes import BLOCK_BYTES, Codes, lossless_words
+from kernels.search.heap import empty_heaps, sort_heaps, top_k
+from kernels.search.metrics import Metric, Rows
+from kernels.search.planes import PANEL, Planes
+from kernels.search.rows import capped_distance
+from kernels.search.screen import Screen
+from kernels.search.select import (
+    Rescoring,
+    collect_exact,
+    new_queue,
+    new_selection,
+    rescorer,
+    row_loop,
+)
+from kernels.search.tile import LANES, ROWS, tile_loop
+
+_FEW_QUERIES = 48  # below this, threads share the points rather than the queries
+_MOST_QUERIES = 504
+_NO_ORDER = np.empty(0, np.int64)
+# Cells are visited in rounds: the query's own, those well within its limit, then the rest.
+_ROUNDS = (0.0, 0.2, 1.0)
+
+
+def _pieces(span: slice, queries: Rows, points_each: int = 1) -> list[tuple[int, int]]:
+    """`span` in pieces short enough for Ctrl-C, even if every point has to be rescored."""
+    count, width = queries.values.shape
+    size = max(1, 16 * LONGEST_TASK // (count * (width + 64) * points_each))
+    size += -size % PANEL if points_each == 1 else 0
+    return [(first, min(first + size, span.stop)) for first in range(span.start, span.stop, size)]
+
+
+def _by_rows(queries: Rows, points: Rows, metric: Metric, span: slice, k: int) -> Any:
+    heaps = empty_heaps(len(queries.values), k)
+    scan = row_loop(capped_distance(metric, queries, points))
+    for piece in _pieces(span, queries):
+        scan(queries, points, *piece, heaps)
+    return heaps
+
+
+def _by_lossless_codes(queries: Rows, screen: Screen, span: slice, k: int) -> Any:
+    selection = new_selection(len(queries.values), k, span, np.int32)
+    scan, side = (
+        tile_loop(screen.step, collect_exact),
+        screen.query_side(lossless_words(queries.values)),
+    )
+    for piece in _pieces(span, queries):
+        scan(side, (screen.panels, screen.terms), *piece, (selection,))
+    return selection[:2]
+
+
+def _by_lossy_codes(
+    queries: Rows, codes: Codes, points: Rows, screen: Screen, span: slice, k: int
+) -> Any:
+    assert screen.coder is not None
+    count, metric, cells = len(codes.words), screen.coder.metric, screen.cells
+    selection = new_selection(count, k, span, codes.words.dtype)
+    order, bound = cells.order if cells else _NO_ORDER, screen.coder.bound(codes, screen.error)
+    queue = new_queue(codes.words.dtype)
+    state = (
+        selection,
+        Rescoring(queries, points, np.arange(count), order, *bound, metric.power, *queue),
+    )
+    collect, rescore = rescorer(capped_distance(metric, queries, points))
+    sides = screen.query_side(codes.words), (screen.panels, screen.terms)
+    if cells is None:
+        for piece in _pieces(span, queries):
+            tile_loop(screen.step, collect)(*sides, *piece, state)
+        rescore(state)
+        return selection[:2]
+    bounds, limits = cells.bounds(codes.words), selection.limits.copy()
+    scratch = np.empty_like(codes.words), np.empty(count, np.int32)
+    pieces = _pieces(
+        slice(0, cells.centres.count), queries, 1 + screen.count // cells.centres.count
+    )
+    for share in _ROUNDS:
+        for piece in pieces:
+            cell_loop(collect, rescore)(
+                *sides, *piece, state, (cells.starts, bounds, share, limits, scratch)
+            )
+    return selection[:2]
+
+
+def nearest(
+    queries: Rows, points: Any, metric: Metric, screen: Screen | Planes | None, k: int
+) -> tuple[Array, Array]:
+    """The scores and indices of each query's k nearest. A lossless screen needs no `points`."""
+    count = len(queries.values)
+    if not count:
+        return empty_heaps(0, k)
+    total = screen.count if screen else len(points.values)
+    pair_cost = screen.pair_cost if screen else 12 + points.values[0].nbytes / 8
+    coder, cells = (screen.coder, screen.cells) if screen else (None, None)
+    blocks: list[Any]
+    if count < _FEW_QUERIES and not cells:
+        blocks, spans = [slice(0, count)], split(total, pair_cost * (count + 1), PANEL)
+    else:
+        most = int(BLOCK_BYTES / (2 * LANES * pair_cost + 16 * k))
+        most = min(_MOST_QUERIES, max(_FEW_QUERIES, most))
+        query_cost = min(pair_cost * total + 500 * k, LONGEST_TASK / most)
+        blocks, spans = split(count, query_cost, ROWS, most), [slice(0, total)]
+    all_codes = None
+    if coder and cells and count >= _FEW_QUERIES:  # neighbouring queries visit the same cells
+        all_codes = coder.encode_all(queries)
+        by_home = np.argsort(cells.homes(all_codes.words), kind="stable")
+        blocks = [by_home[rows] for rows in blocks]
+    scores = np.empty((count, len(spans), k))
+    indices = np.empty(scores.shape, np.int64)
+
+    def search(task: tuple[Any, int]) -> None:
+        rows, part = task
+        asked, span = queries.part(rows), spans[part]
+        if screen is None:
+            heaps = _by_rows(asked, points, metric, span, k)
+        elif isinstance(screen, Planes):
+            heaps = screen.search(asked.values, _pieces(span, asked), k)
+        elif coder is None:
+            heaps = _by_lossless_codes(asked, screen, span, k)
+        else:
+            codes = all_codes.part(rows) if all_codes else coder.encode(asked)
+            heaps = _by_lossy_codes(asked, codes, points, screen, span, k)
+        sort_heaps(*heaps)
+        scores[rows, part], indices[rows, part] = heaps
+
+    run_all(search, [(rows, part) for rows in blocks for part in range(len(spans))])
+    if len(spans) == 1:
+        return scores[:, 0], indices[:, 0]
+    # Spans are in index order, so ties by column are ties by index.
+    merged, columns = top_k(scores.reshape(count, -1), k)
+    return merged, indices.reshape(count, -1)[np.arange(count)[:, None], columns]

@@ -1,0 +1,140 @@
+"""Bringing what callers pass into the narrowest exact form: bits, bytes or floats."""
+
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kernels.arrays import Array, as_matrix, frozen, one_of, refuse_entries
+from kernels.jit import inline, kernel
+from kernels.parallel import run_all, split
+from kernels.search.bits import Bits, pack_bits
+from kernels.search.metrics import BIT_METRICS, METRICS, Metric, Rows, dot
+from kernels.simd.arithmetic import lane_bits, magnitude
+from kernels.simd.memory import load_some, zeros
+
+# Squares of larger numbers would overflow a float64.
+LARGEST = 1e150
+# Scores of wider byte rows would overflow an int32.
+WIDEST_BYTES = (2**31 - 1) // 255**2
+
+_NO_NORMS = np.empty(0)
+
+
+@kernel
+def _copy_as_bytes(flat: Array, out: Array) -> bool:
+    exact = True
+    for i in range(len(flat)):
+        value = flat[i]
+        out[i] = np.uint8(np.int32(value if 0 <= value <= 255 else value * 0))
+        exact &= out[i] == value
+    return exact
+
+
+@kernel
+def _all_within(flat: Array, bound: float) -> bool:
+    like, wrong = zeros(flat, 1, 32), 0
+    for at in range(0, len(flat), 32):
+        wrong |= lane_bits(
+            ~(magnitude(load_some(flat, at, min(32, len(flat) - at), like)) <= bound)
+        )
+    return not wrong
+
+
+@kernel
+def _sum_squares(rows: Rows) -> None:
+    for row in range(len(rows.values)):
+        rows.squared_norms[row] = dot(rows, row, rows, row)
+
+
+def _holds_everywhere(test: Any, size: int) -> bool:
+    outcomes: list[bool] = []
+    run_all(lambda part: outcomes.append(all(outcomes) and test(part)), split(size, 0.25))
+    return all(outcomes)
+
+
+def _as_bytes(values: Array) -> Array | None:
+    """`values` as uint8, if that loses nothing."""
+    flat, out = values.reshape(-1), np.empty(values.size, np.uint8)
+    if _copy_as_bytes(flat[:1024], out[:1024]) and _holds_everywhere(
+        lambda part: _copy_as_bytes(flat[part], out[part]), flat.size
+    ):
+        return frozen(out.reshape(values.shape))
+    return None
+
+
+def _narrowest(name: str, matrix: Array) -> Array:
+    if matrix.dtype.itemsize == 1:
+        return frozen(matrix, np.int8 if matrix.dtype == np.int8 else np.uint8)
+    if matrix.dtype.kind in "iu" and 0 <= matrix.min(initial=0) <= matrix.max(initial=0) <= 255:
+        return frozen(matrix, np.uint8)
+    values = frozen(matrix, np.float32 if np.can_cast(matrix.dtype, np.float32) else np.float64)
+    if (whole := _as_bytes(values)) is not None:
+        return whole
+    flat, bound = values.reshape(-1), min(LARGEST, float(np.finfo(values.dtype).max))
+    if not _holds_everywhere(lambda part: _all_within(flat[part], bound), flat.size):
+        refuse_entries(name, values, ~np.isfinite(values), "hold no NaN or infinity")
+        refuse_entries(name, values, abs(values) > bound, f"stay within ±{LARGEST}")
+    return values
+
+
+class Space(NamedTuple):
+    """How rows are read and compared: fixed by the points, then applied to the queries."""
+
+    metric: Metric
+    width: int
+    bits: bool
+
+    @staticmethod
+    def of(metric: str, *given: Array | Bits) -> "Space":
+        one_of("metric", metric, METRICS)
+        binary = all(isinstance(rows, Bits) or rows.dtype == bool for rows in given)
+        bits = metric == "hamming" or (binary and metric in BIT_METRICS)
+        return Space((BIT_METRICS if bits else METRICS)[metric], given[0].shape[1], bits)
+
+    def rows(self, name: str, given: Array | Bits) -> Rows:
+        if given.shape[1] != self.width:
+            raise ValueError(f"{name} have {given.shape[1]} columns, but points have {self.width}")
+        if self.bits:
+            return Rows(frozen(pack_bits(given).words), _NO_NORMS)
+        values = _narrowest(name, given.unpack() if isinstance(given, Bits) else given)
+        if not self.metric.unit_rows:
+            return Rows(values, _NO_NORMS)
+        rows = Rows(values, np.empty(len(values)))
+        run_all(lambda part: _sum_squares(rows.part(part)), split(len(values), self.width / 4))
+        return rows
+
+
+def checked(name: str, given: ArrayLike | Bits) -> Array | Bits:
+    return given if isinstance(given, Bits) else as_matrix(name, given)
+
+
+def are_integers(a: Rows, b: Rows) -> bool:
+    """Whether int32 arithmetic is exact between these rows."""
+    dtype, width = a.values.dtype, a.values.shape[1]
+    narrow = dtype.itemsize == 1 and width <= WIDEST_BYTES
+    return bool(dtype == b.values.dtype and (narrow or dtype == np.int32))
+
+
+def exact_distance(metric: Metric, a: Rows, b: Rows) -> Any:
+    return metric.byte_distance if metric.byte_distance and are_integers(a, b) else metric.distance
+
+
+@cache
+def _capped(exact: Any, rough: Any) -> Any:
+    @inline
+    def distance(a: Rows, i: int, b: Rows, j: int, cap: float) -> float:
+        if rough is not None and 32 <= a.values.shape[1] and cap < 1e37:
+            # A float32 sum of n terms is within n roundings of the truth, underflow aside.
+            if rough(a, i, b, j) > cap * (1 + (a.values.shape[1] + 8) * 2.0**-23) + 1e-30:
+                return np.inf
+        return exact(a, i, b, j)
+
+    return distance
+
+
+def capped_distance(metric: Metric, a: Rows, b: Rows) -> Any:
+    """The exact distance with one more argument, a cap: above that it may answer infinity."""
+    single = np.result_type(a.values, b.values) == np.float32
+    return _capped(exact_distance(metric, a, b), metric.rough_distance if single else None)

@@ -1,0 +1,42 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+os.environ["DIGITBENCH_OFFLINE"] = "1"
+
+
+@pytest.fixture(scope="session")
+def python():
+    """Runs a fresh interpreter, by default on this checkout, and checks its exit status."""
+
+    def run(*arguments, status=0, cwd=ROOT, **environment):
+        done = subprocess.run(
+            [sys.executable, *map(str, arguments)],
+            cwd=cwd,
+            env=os.environ | {"PYTHONPATH": str(cwd)} | {k: str(v) for k, v in environment.items()},
+            capture_output=True,
+            text=True,
+            timeout=400,
+            stdin=subprocess.DEVNULL,
+        )
+        assert done.returncode == status, done.stdout + done.stderr
+        return done
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def outside_data():
+    """Finds a file that the project may not contain in DIGITBENCH_DATA, or skips."""
+
+    def find(name):
+        folder = os.environ.get("DIGITBENCH_DATA")
+        if not folder or not Path(folder, name).exists():
+            pytest.skip(f"needs {name} in the folder that DIGITBENCH_DATA names")
+        return Path(folder, name)
+
+    return find

@@ -1,0 +1,86 @@
+"""Every lossy screen is forced on data built to break its bound, whatever the plan would pick."""
+
+import numpy as np
+import pytest
+
+import kernels
+from kernels.search import fitting, plan
+from kernels.search.cells import pack_in_cells
+from kernels.search.nearest import nearest
+from kernels.search.rows import Space
+from kernels.search.screen import pack_lossy
+from tests.kernels import naive
+
+
+def low_rank(random, rows, width):
+    mixing = random.standard_normal((5, width))
+    return random.standard_normal((rows, 5)) @ mixing + 0.05 * random.standard_normal((rows, width))
+
+
+def near_ties(random, x):
+    return x[random.integers(0, 12, len(x))] * (1 + 1e-7 * random.integers(-3, 4, x.shape))
+
+
+def outliers(random, x):
+    return x * 10.0 ** random.choice([0, 0, 0, 0, 0, 3, 25], (len(x), 1))
+
+
+ATTACKS = {
+    "plain": lambda random, x: x,
+    "near ties": near_ties,
+    "duplicates": lambda random, x: x[random.integers(0, 40, len(x))],
+    "lattice": lambda random, x: np.round(x / 3) + 0.5,
+    "large offset": lambda random, x: x + 1e6,
+    "far clusters": lambda random, x: x + 1e5 * random.integers(0, 3, (len(x), 1)),
+    "outliers": outliers,
+    "one wild column": lambda random, x: x * np.r_[1e8, np.ones(x.shape[1] - 1)],
+    "tiny": lambda random, x: x * 1e-30,
+    "huge": lambda random, x: x * 1e30,
+    "bytes": lambda random, x: np.clip(128 + 30 * x, 0, 255).round(),
+}
+
+
+def all_screens(points, metric):
+    plain = fitting.float_coder(points, metric)
+    yield pack_lossy(points, plain)
+    for coder in plan._byte_coders(plain, points):
+        yield pack_lossy(points, coder)
+        if metric.power == 2:
+            yield pack_in_cells(points, coder)
+
+
+@pytest.mark.parametrize("attack", ATTACKS)
+@pytest.mark.parametrize(
+    ("metric", "dtype"),
+    [("euclidean", "f4"), ("euclidean", "f8"), ("manhattan", "f4"), ("cosine", "f8")],
+)
+@pytest.mark.parametrize("width", [3, 101])
+def test_no_screen_loses_a_neighbour(attack, metric, dtype, width):
+    random = np.random.default_rng([list(ATTACKS).index(attack), width])
+    rows = ATTACKS[attack](random, low_rank(random, 1100, width)).astype(dtype)
+    space, k = Space.of(metric, rows), int(random.choice([1, 3, 40]))
+    queries, points = space.rows("queries", rows[:100]), space.rows("points", rows[50:])
+    scores, indices = nearest(queries, points, space.metric, None, k)
+    for screen in all_screens(points, space.metric):
+        found = nearest(queries, points, space.metric, screen, k)
+        np.testing.assert_array_equal(found, (scores, indices))
+    if not (
+        metric == "cosine"
+        and attack in ("near ties", "large offset", "far clusters", "one wild column")
+    ):
+        found = space.metric.report(scores), indices
+        naive.assert_neighbours(found, rows[:100], rows[50:], k, metric)
+
+
+def test_a_large_search_prunes_and_stays_exact():
+    random = np.random.default_rng(0)
+    rows = np.clip(128 + 20 * low_rank(random, 36_000, 400), 0, 255).astype(np.uint8)
+    queries, points = rows[:6000], rows[6000:]
+    space = Space.of("euclidean", rows)
+    stored = space.rows("points", points.astype(np.float32))
+    assert stored.values.dtype == np.uint8
+    assert plan.choose_screen(stored, stored, space.metric, 3, 6000).coder.basis is not None
+    found = kernels.knn(queries, points, 3)
+    with kernels.threads(3):
+        np.testing.assert_array_equal(kernels.Index(points).search(queries, 3), found)
+    naive.assert_neighbours([part[::300] for part in found], queries[::300], points, 3, "euclidean")
