@@ -1,0 +1,1 @@
+"""What experiments share: flags (cli), timing and judging (contest), and output (report, plots)."""

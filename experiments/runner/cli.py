@@ -1,0 +1,128 @@
+"""The flags that experiments share, and the way from arguments to an exit status."""
+
+import argparse
+import io
+import json
+import math
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NoReturn
+
+from numba.core import event
+from threadpoolctl import threadpool_limits
+
+import kernels
+from experiments.runner.contest import DIFFERS, IMPLEMENTATIONS
+from experiments.runner.report import Report
+from experiments.runner.timing import CompileNotice
+
+BAD_INPUT = 2
+_MOST_THREADS = 1024
+_PLOT_FORMATS = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(BAD_INPUT, f"error: {message}\n")
+
+
+def number(kind: type, least: float, most: float = math.inf) -> Callable[[str], Any]:
+    """An argument type: an int or a finite float within bounds."""
+
+    def parse(text: str) -> Any:
+        value = kind(text)
+        if not least <= value <= min(most, sys.float_info.max):
+            bounds = f"at least {least:g}" if most == math.inf else f"from {least:g} to {most:g}"
+            raise argparse.ArgumentTypeError(f"must be {bounds}, not {text}")
+        return value
+
+    parse.__name__ = kind.__name__
+    return parse
+
+
+def _plot_file(text: str) -> Path:
+    path = Path(text)
+    if path.suffix.lower() not in _PLOT_FORMATS:
+        raise argparse.ArgumentTypeError(f"{text} must end in one of {', '.join(_PLOT_FORMATS)}")
+    if not path.parent.is_dir():
+        raise argparse.ArgumentTypeError(f"the folder {path.parent} does not exist")
+    return path
+
+
+_FLAGS: dict[str, dict[str, Any]] = {
+    "impl": {"choices": [*IMPLEMENTATIONS, "all"], "default": "all", "help": "what to run (all)"},
+    "data": {"type": Path, "metavar": "PATH", "help": "your own data, as in docs/data.md"},
+    "threads": {
+        "type": number(int, 1, _MOST_THREADS),
+        "metavar": "N",
+        "help": "for Numba and BLAS",
+    },
+    "seed": {"type": number(int, 0), "default": 0, "metavar": "N", "help": "of all chance (0)"},
+    "full": {"action": "store_true", "help": "run slow references whole, not on a slice"},
+    "plot": {"type": _plot_file, "metavar": "FILE", "help": "save a figure"},
+    "json": {"action": "store_true", "help": "print JSON only"},
+}
+
+
+def parser_for(module: str, description: str | None, without: Sequence[str] = ()) -> Parser:
+    parser = Parser(prog=f"python -m {module}", description=description)
+    for name, settings in _FLAGS.items():
+        if name not in without:
+            parser.add_argument(f"--{name}", **settings)
+    return parser
+
+
+def complain(error: Exception) -> None:
+    print("error:", " ".join(str(error).split("\n")), file=sys.stderr)
+
+
+def guarded(command: Callable[[], int]) -> int:
+    """Run a command so that bad input ends in one line and status 2."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    try:
+        with event.install_listener("numba:compile", CompileNotice()):
+            status = command()
+        sys.stdout.flush()
+        return status
+    except BrokenPipeError:  # as in `... | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (ValueError, OSError, ArithmeticError, MemoryError) as error:
+        complain(error)
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        return 130
+
+
+@contextmanager
+def equal_threads(count: int | None) -> Iterator[int]:
+    """Hold the kernels and BLAS to the same number of threads."""
+    count = count or kernels.thread_count()
+    with kernels.threads(count), threadpool_limits(count):
+        yield count
+
+
+def save_plot(draw: Callable[[Any], None], path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(12, 6.5), dpi=110, layout="constrained")
+    draw(figure)
+    figure.savefig(path)
+
+
+def main(parser: Parser, run: Callable[[Any], Report], arguments: Sequence[str] | None) -> int:
+    options = parser.parse_args(arguments)
+
+    def command() -> int:
+        with equal_threads(options.threads) as threads:
+            report = run(options)
+        print(json.dumps(report.as_json(threads)) if options.json else report.as_text(threads))
+        if options.plot and report.plot:
+            save_plot(report.plot, options.plot)
+        return int(report.verdict == DIFFERS)
+
+    return guarded(command)

@@ -1,0 +1,84 @@
+"""Timing a call, with Numba's compiling and cache loading kept apart."""
+
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from time import perf_counter
+from typing import Any
+
+from numba.core import event
+
+
+class Preparation(event.Listener):
+    """Adds up the wall time during which any thread compiles or loads a kernel."""
+
+    def __init__(self) -> None:
+        self.seconds = 0.0
+        self.compiled = False
+        self._depth = 0
+        self._since = 0.0
+        self._lock = threading.Lock()
+
+    def on_start(self, happening: Any) -> None:
+        with self._lock:
+            self.compiled |= happening.kind == "numba:compile"
+            self._since = self._since if self._depth else perf_counter()
+            self._depth += 1
+
+    def on_end(self, happening: Any) -> None:
+        with self._lock:
+            self._depth -= 1
+            self.seconds += 0.0 if self._depth else perf_counter() - self._since
+
+
+@contextmanager
+def watching_preparation() -> Iterator[Preparation]:
+    listener = Preparation()
+    with (
+        event.install_listener("numba:compiler_lock", listener),
+        event.install_listener("numba:compile", listener),
+    ):
+        yield listener
+
+
+class CompileNotice(event.Listener):
+    """Explains the wait the first time that something compiles."""
+
+    said = False
+
+    def on_start(self, happening: Any) -> None:
+        if not self.said:
+            self.said = True
+            print("Compiling kernels. This happens once; later runs load them.", file=sys.stderr)
+
+    def on_end(self, happening: Any) -> None:
+        pass
+
+
+def timed(call: Callable[[], Any]) -> tuple[Any, float]:
+    start = perf_counter()
+    return call(), perf_counter() - start
+
+
+def steady_times(call: Callable[[], Any], seconds: float, most: int) -> tuple[Any, list[float]]:
+    """Repeat `call` for about `seconds`. A call that compiled or loaded anything does not count."""
+    samples: list[float] = []
+    while not samples or (sum(samples) < seconds and len(samples) < most):
+        with watching_preparation() as preparation:
+            answer, elapsed = timed(call)
+        if not preparation.seconds:
+            samples.append(elapsed)
+    return answer, samples
+
+
+def duration(seconds: float) -> str:
+    """Three significant digits in a fitting unit."""
+    for unit, size, start in (("h", 3600, 7200), ("min", 60, 120), ("s", 1, 1), ("ms", 1e-3, 1e-3)):
+        if seconds >= 0.9995 * start:
+            return f"{three_digits(seconds / size)} {unit}"
+    return f"{three_digits(seconds * 1e6)} µs"
+
+
+def three_digits(number: float) -> str:
+    return f"{float(f'{number:.3g}'):,.{0 if number >= 99.95 else 1 if number >= 9.995 else 2}f}"
