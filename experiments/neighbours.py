@@ -13,9 +13,7 @@ from experiments.reference import knn_numpy, knn_python
 from experiments.runner import plots
 from experiments.runner.cli import Parser, number
 from experiments.runner.contest import (
-    DIFFERS,
-    NO_FIGURE,
-    REPRODUCED,
+    judge,
     Contest,
     Progress,
     Score,
@@ -119,8 +117,7 @@ class Experiment:
     def score(self, answer: Answer) -> Score:
         errors = self.errors(answer)
         matches = all(errors[k] == figure for k, figure in self.known.items())
-        verdict = NO_FIGURE if not self.known else REPRODUCED if matches else DIFFERS
-        return Score(errors[self.main_k], len(self.data.test), verdict)
+        return Score(errors[self.main_k], len(self.data.test), judge(bool(self.known), matches))
 
     def contest(self) -> Contest:
         train, test = self.data.train, self.data.test

@@ -7,8 +7,14 @@ Nothing here reads a data file or prints, and nothing compiles until it is first
     parallel   the thread pool that runs them
     product    the one matrix product
     search     k-NN, distances, top-k and voting
+    network    dense networks: passes, optimisers and gradient checks
 """
 
+from kernels.network.checks import GradientCheck, check_gradient
+from kernels.network.conjugate import conjugate_gradient
+from kernels.network.descent import DivergenceError, Fit, adam, gradient_descent
+from kernels.network.model import Network
+from kernels.network.objective import Objective
 from kernels.parallel import thread_count, threads
 from kernels.search.bits import Bits, pack_bits
 from kernels.search.heap import top_k
@@ -17,7 +23,16 @@ from kernels.search.voting import vote
 
 __all__ = [
     "Bits",
+    "DivergenceError",
+    "Fit",
+    "GradientCheck",
     "Index",
+    "Network",
+    "Objective",
+    "adam",
+    "check_gradient",
+    "conjugate_gradient",
+    "gradient_descent",
     "knn",
     "knn_self",
     "pack_bits",

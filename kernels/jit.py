@@ -20,7 +20,7 @@ import llvmlite
 import numba
 import numpy as np
 import platformdirs
-from numba.core import caching, compiler, serialize
+from numba.core import caching, codegen, compiler, serialize
 from numba.core.runtime import rtsys
 
 # No fast-math: the exactness proofs rely on IEEE rounding. Kernels never allocate, so they run
@@ -42,11 +42,11 @@ class _Cache(caching.NullCache):
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
 
-    def _path(self, signature: Any, codegen: Any) -> Path:
+    def _path(self, signature: Any, target: Any) -> Path:
         own_source = Path(inspect.getfile(self._function)).read_bytes()
         flags = (numba.config.BOUNDSCHECK, int(numba.config.OPT))
         name = self._function.__qualname__
-        key = (_SOURCES, own_source, _VERSIONS, flags, codegen.magic_tuple(), name, str(signature))
+        key = (_SOURCES, own_source, _VERSIONS, flags, target.magic_tuple(), name, str(signature))
         return cache_folder() / f"{hashlib.sha256(repr(key).encode()).hexdigest()[:40]}.nbc"
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
@@ -70,7 +70,25 @@ class _Cache(caching.NullCache):
             os.replace(draft, path)
 
 
-def _compile(function: Any, **options: bool) -> Any:
+class _LinkOnlyLibrary(codegen.JITCodeLibrary):
+    """A helper's code, which is optimised and turned into machine code only inside its callers.
+
+    Numba would do both again at every level of nesting, which doubles the compile time.
+    """
+
+    def _optimize_final_module(self) -> None:
+        self._shared_module = self._final_module.clone()
+        for own, shared in zip(self._final_module.functions, self._shared_module.functions, strict=True):
+            if not own.is_declaration:
+                own.linkage, shared.linkage = "available_externally", "linkonce_odr"
+
+
+class _HelperCompiler(compiler.Compiler):
+    def __init__(self, typing: Any, target: Any, _: Any, *rest: Any) -> None:
+        super().__init__(typing, target, _LinkOnlyLibrary(target.codegen(), "helper"), *rest)
+
+
+def _compile(function: Any, **options: Any) -> Any:
     # Closures of one factory share a name. Cache files and linker symbols need them told apart.
     for cell in function.__closure__ or ():
         value = cell.cell_contents
@@ -87,9 +105,14 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 def helper(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels call."""
-    return _compile(function, no_cpython_wrapper=True)
+    return _compile(function, no_cpython_wrapper=True, pipeline_class=_HelperCompiler)
 
 
 def inline(function: Callable[..., Any]) -> Any:
     """Compile a helper into its callers, so that blocks stay in registers."""
-    return _compile(function, no_cpython_wrapper=True, forceinline=True)
+    return _compile(function, no_cpython_wrapper=True, pipeline_class=_HelperCompiler, forceinline=True)
+
+
+def macro(function: Callable[..., Any]) -> Any:
+    """Paste a helper into its callers before typing. Only so can it return a view of an array."""
+    return _compile(function, inline="always")

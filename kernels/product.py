@@ -24,6 +24,7 @@ from kernels.simd.memory import (
     load,
     load_rows,
     load_some,
+    prefetch,
     shape_of,
     spread,
     store,
@@ -93,8 +94,24 @@ def _list_steps_of_transposed(a: Array, steps: Array) -> None:
 
 
 @inline
+def _fetch_ahead(a: Array, row: int) -> None:
+    """Fetch one group's share of the next part of `a`. Bytes go by too fast to wait for memory."""
+    ahead = GROUP * _GROUPS
+    if a.strides[1] == 1:
+        for offset in range(row + ahead, row + ahead + GROUP):
+            for step in range(0, a.shape[1], CACHE_LINE):
+                prefetch(a, (offset, step))
+    else:
+        for step in range(row * _DEPTH // ahead, (row + GROUP) * _DEPTH // ahead):
+            for offset in range(ahead + CACHE_LINE - 1, 2 * ahead, CACHE_LINE):
+                prefetch(a, (offset, step))
+
+
+@inline
 def _add_strip(like: Block, a: Array, b: Array, out: Array, column: int, steps: Array) -> int:
     for row in range(0, len(a), GROUP):
+        if a.itemsize == 1 and column == 0:
+            _fetch_ahead(a, row)
         listed = steps[np.uint64(row // GROUP)]
         total = load_rows(out, (row, column), like)
         for entry in range(listed[-1]):

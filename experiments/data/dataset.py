@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -41,7 +42,7 @@ class Dataset:
     description: str
     is_documents: bool = False  # only then do the printed figures apply
 
-    @property
+    @cached_property
     def classes(self) -> Array:
         return np.union1d(self.train.labels, self.test.labels)
 

@@ -75,6 +75,11 @@ def parser_for(module: str, description: str | None, without: Sequence[str] = ()
     return parser
 
 
+def are_defaults(parser: Parser, options: Any, *names: str) -> bool:
+    """Whether these settings are the document's, so that its figure applies."""
+    return all(getattr(options, name) == parser.get_default(name) for name in names)
+
+
 def complain(error: Exception) -> None:
     print("error:", " ".join(str(error).split("\n")), file=sys.stderr)
 

@@ -92,20 +92,26 @@ def _run_whole(contest: Contest, impl: str) -> Result:
 
 def _run_slice(contest: Contest, impl: str, numba: Callable[[], Result]) -> Result | None:
     """Grow a slice until it takes about a second. None if the whole is about as quick."""
-    version, share, before = contest.versions[impl], 1e-9, None
+    version, share = contest.versions[impl], 1e-9
+    earlier: list[tuple[float, float]] = []
     while True:
         part = contest.slice(share, numba)
-        answer, seconds = timed(partial(version, part.problem, no_progress))
-        rate = seconds / part.share
-        if before and part.share > before[0]:  # the slope leaves out what is paid only once
-            rate = min(rate, max(seconds - before[1], 0.1 * seconds) / (part.share - before[0]))
-        estimate = seconds + rate * (1 - part.share)
-        if part.share >= 1 or (estimate < 2 * _SLICE_SECONDS and seconds > 0.05 * estimate):
+        if part.share >= 1:
             return None
-        if before and seconds > 0.5 * _SLICE_SECONDS and seconds > 1.5 * before[1]:
+        answer, seconds = timed(partial(version, part.problem, no_progress))
+        # The slope from a clearly quicker slice leaves out what is paid only once.
+        quicker = [(s, t) for s, t in earlier if 1.5 * t < seconds and s < part.share]
+        base_share, base_seconds = quicker[-1] if quicker else (0.0, 0.0)
+        rate = min(seconds / part.share, (seconds - base_seconds) / (part.share - base_share))
+        estimate = seconds + rate * (1 - part.share)
+        if estimate < 2 * _SLICE_SECONDS:
+            return None
+        if quicker and seconds > 0.5 * _SLICE_SECONDS:
             break
-        before = part.share, seconds
-        share = min(1.0, part.share * min(30.0, max(2.0, 0.8 * _SLICE_SECONDS / seconds)))
+        earlier.append((part.share, seconds))
+        share = min(
+            1.0, max(share, part.share) * min(30.0, max(3.0, 0.8 * _SLICE_SECONDS / seconds))
+        )
     agrees = contest.agree(answer, contest.versions["numba"](part.problem, no_progress))
     return Result(impl, [estimate], answer, slice=part.description, agrees=agrees)
 
@@ -132,6 +138,10 @@ def run_contest(contest: Contest, impl: str, full: bool) -> list[Result]:
         elif "numba" in results:
             results[name].agrees = contest.agree(results[name].answer, numba().answer)
     return [results[name] for name in IMPLEMENTATIONS if name in results]
+
+
+def judge(applies: bool, matches: bool) -> str:
+    return NO_FIGURE if not applies else REPRODUCED if matches else DIFFERS
 
 
 def verdict_of(results: list[Result]) -> str:

@@ -16,16 +16,17 @@ def picture(axes: Any, image: Array, title: str, colour: str = "black", **style:
     axes.set(xticks=[], yticks=[])
 
 
-def gallery(figure: Any, title: str, images: Any, names: Sequence[str], **style: Any) -> None:
-    columns = min(len(names), 10 if len(names) > 16 else style.pop("columns", 10))
+def gallery(
+    figure: Any, title: str, images: Any, names: Sequence[str], columns: int = 10, **style: Any
+) -> None:
     figure.suptitle(title)
     for place, (image, name) in enumerate(zip(images, names, strict=True), 1):
         picture(figure.add_subplot(-(-len(names) // columns), columns, place), image, name, **style)
 
 
-def curve(axes: Any, values: Sequence[float], x: str, y: str, **style: Any) -> None:
-    axes.plot(values, linewidth=1, **style)
-    axes.set(xlabel=x, ylabel=y)
+def curve(axes: Any, x: Any, y: Any, x_name: str, y_name: str, **style: Any) -> None:
+    axes.plot(x, y, linewidth=1, **style)
+    axes.set(xlabel=x_name, ylabel=y_name)
     axes.grid(alpha=0.3)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from tabulate import tabulate
 
-from experiments.runner.contest import IMPLEMENTATIONS, Result, verdict_of
+from experiments.runner.contest import DIFFERS, IMPLEMENTATIONS, Result, verdict_of
 from experiments.runner.timing import duration, three_digits
 
 JSON_VERSION = 1
@@ -32,10 +32,11 @@ class Report:
     sections: list[str] = field(default_factory=list)
     details: dict[str, Any] = field(default_factory=dict)  # more keys for the JSON
     plot: Callable[[Any], None] | None = None  # draws on a matplotlib figure
+    checks_pass: bool = True  # whatever else the document's result depends on
 
     @property
     def verdict(self) -> str:
-        return verdict_of(self.results)
+        return verdict_of(self.results) if self.checks_pass else DIFFERS
 
     def speed_up(self, result: Result) -> float | None:
         """How many times faster than this version Numba is, if they agree."""

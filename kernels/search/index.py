@@ -10,10 +10,10 @@ from kernels.search.bits import Bits
 from kernels.search.codes import lossless_values
 from kernels.search.heap import check_k
 from kernels.search.metrics import Rows
+from kernels.search.nearest import nearest
 from kernels.search.pairwise import all_scores
 from kernels.search.plan import choose_screen
 from kernels.search.rows import Space, checked
-from kernels.search.nearest import nearest
 
 # An index is planned for this many queries of this many neighbours each.
 _EXPECTED_BATCH, _EXPECTED_K = 10_000, 8

@@ -6,13 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kernels.arrays import Array, as_matrix, frozen, one_of, refuse_entries
+from kernels.arrays import Array, as_matrix, frozen, one_of
+from kernels.finite import check_finite, holds_everywhere
 from kernels.jit import inline, kernel
 from kernels.parallel import run_all, split
 from kernels.search.bits import Bits, pack_bits
 from kernels.search.metrics import BIT_METRICS, METRICS, Metric, Rows, dot
-from kernels.simd.arithmetic import lane_bits, magnitude
-from kernels.simd.memory import load_some, zeros
 
 # Squares of larger numbers would overflow a float64.
 LARGEST = 1e150
@@ -33,31 +32,15 @@ def _copy_as_bytes(flat: Array, out: Array) -> bool:
 
 
 @kernel
-def _all_within(flat: Array, bound: float) -> bool:
-    like, wrong = zeros(flat, 1, 32), 0
-    for at in range(0, len(flat), 32):
-        wrong |= lane_bits(
-            ~(magnitude(load_some(flat, at, min(32, len(flat) - at), like)) <= bound)
-        )
-    return not wrong
-
-
-@kernel
 def _sum_squares(rows: Rows) -> None:
     for row in range(len(rows.values)):
         rows.squared_norms[row] = dot(rows, row, rows, row)
 
 
-def _holds_everywhere(test: Any, size: int) -> bool:
-    outcomes: list[bool] = []
-    run_all(lambda part: outcomes.append(all(outcomes) and test(part)), split(size, 0.25))
-    return all(outcomes)
-
-
 def _as_bytes(values: Array) -> Array | None:
     """`values` as uint8, if that loses nothing."""
     flat, out = values.reshape(-1), np.empty(values.size, np.uint8)
-    if _copy_as_bytes(flat[:1024], out[:1024]) and _holds_everywhere(
+    if _copy_as_bytes(flat[:1024], out[:1024]) and holds_everywhere(
         lambda part: _copy_as_bytes(flat[part], out[part]), flat.size
     ):
         return frozen(out.reshape(values.shape))
@@ -72,11 +55,7 @@ def _narrowest(name: str, matrix: Array) -> Array:
     values = frozen(matrix, np.float32 if np.can_cast(matrix.dtype, np.float32) else np.float64)
     if (whole := _as_bytes(values)) is not None:
         return whole
-    flat, bound = values.reshape(-1), min(LARGEST, float(np.finfo(values.dtype).max))
-    if not _holds_everywhere(lambda part: _all_within(flat[part], bound), flat.size):
-        refuse_entries(name, values, ~np.isfinite(values), "hold no NaN or infinity")
-        refuse_entries(name, values, abs(values) > bound, f"stay within ±{LARGEST}")
-    return values
+    return check_finite(name, values, LARGEST)
 
 
 class Space(NamedTuple):

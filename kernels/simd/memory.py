@@ -46,6 +46,23 @@ def shape_of(_: Any, block: Any) -> Any:
     return types.UniTuple(types.int64, 2)(block), generate
 
 
+@intrinsic
+def bits_of(_: Any, block: Any) -> Any:
+    """The size of one of the block's numbers."""
+    return types.int64(block), lambda *arguments: _INDEX(block.dtype.bitwidth)
+
+
+@intrinsic
+def full(_: Any, like: Any, number: Any) -> Any:
+    """A block like `like` with `number` everywhere."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        piece = splat(builder, values[1], like.piece_lanes)
+        return cgutils.pack_array(builder, [piece] * (like.rows * like.pieces))
+
+    return like(like, like.dtype), generate
+
+
 def _row_pointers(context: Any, builder: Any, signature: Any, values: Any, rows: int) -> list[Any]:
     """For arguments `(array, index, ...)`: where `rows` rows start, stepping along axis 0."""
     kind, index_kind = signature.args[:2]
@@ -168,7 +185,9 @@ def spread(_: Any, array: Any, index: Any, like: Any) -> Any:
             number = builder.load(pointer)
             if array.dtype == types.uint8:
                 # Looking a byte's value up leaves the arithmetic units free; converting does not.
-                values_of_bytes = ir.ArrayType(context.get_value_type(like.dtype), 256)(range(256))
+                values_of_bytes = ir.ArrayType(context.get_value_type(like.dtype), 256)(
+                    list(range(256))
+                )
                 table = context.insert_unique_const(
                     builder.module, f"bytes_as_{like.dtype}", values_of_bytes
                 )

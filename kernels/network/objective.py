@@ -1,0 +1,227 @@
+"""The loss of a network on a data set, and its gradient."""
+
+import copy
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import lru_cache, partial
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from kernels.arrays import (
+    Array,
+    aligned_zeros,
+    as_matrix,
+    frozen,
+    refuse_entries,
+    round_up,
+    whole_number,
+)
+from kernels.network import passes
+from kernels.network.checks import GradientCheck
+from kernels.network.model import Network
+from kernels.network.passes import Batch, Sum, Work
+from kernels.network.probing import probe_every_parameter
+from kernels.parallel import run_all, split, thread_count
+from kernels.product import GROUP, padded, step_lists
+
+# Activations and deltas of about this size are kept at a time, to stay in the last-level cache.
+_SLAB_BYTES = 4 << 20
+# A network whose gradient is this small runs in chunks, each in slabs that fit a core's own cache.
+_SMALL_BYTES, _CHUNKS, _SMALL_SLAB = 1 << 17, 16, 1024
+
+
+def _checked_row_weights(weights: ArrayLike | None, rows: int) -> Array:
+    values = np.ones(rows) if weights is None else np.array(weights, np.float64)
+    if values.shape != (rows,):
+        raise ValueError(f"row_weights must have shape ({rows},), not {values.shape}")
+    refuse_entries(
+        "row_weights", values, ~((values >= 0) & (values < np.inf)), "be finite and 0 or more"
+    )
+    if not values.any():
+        raise ValueError("row_weights are all zero")
+    return values
+
+
+class Objective:
+    """`objective(theta)` is the loss and its gradient, as `scipy.optimize.minimize` wants them.
+
+        loss = mean over rows of the cross-entropy + l2 / (2 * rows) * sum(weights ** 2)
+
+    Parameters
+    ----------
+    x : (rows, inputs) array. uint8 data is used as it is, with no float copy.
+    targets : (rows, outputs) array of one-hot, multi-hot or soft targets from 0 to 1.
+    hidden : the sizes of the hidden layers, if any.
+    activation : "sigmoid", "tanh" or "relu", for the hidden layers.
+    output : "sigmoid" (binary cross-entropy, summed over outputs) or "softmax".
+    l2 : the strength of the penalty, which spares the biases.
+    dtype : "float64" or "float32", for all arithmetic.
+    row_weights : (rows,) array. A weight of 2 counts as two copies of the row.
+    """
+
+    def __init__(
+        self,
+        x: ArrayLike,
+        targets: ArrayLike,
+        hidden: Sequence[int] | int = (),
+        activation: str = "sigmoid",
+        output: str = "sigmoid",
+        l2: float = 0.0,
+        dtype: DTypeLike = "float64",
+        row_weights: ArrayLike | None = None,
+    ) -> None:
+        inputs, wanted = as_matrix("x", x), as_matrix("targets", targets)
+        if len(inputs) != len(wanted) or not len(inputs):
+            raise ValueError(
+                f"x has {len(inputs)} rows and targets {len(wanted)}; both need the same, at least 1"
+            )
+        refuse_entries("targets", wanted, ~((wanted >= 0) & (wanted <= 1)), "be from 0 to 1")
+        if not 0 <= l2 < math.inf:
+            raise ValueError(f"l2 must be finite and 0 or more, not {l2}")
+        sizes = inputs.shape[1], *np.atleast_1d(hidden).tolist(), wanted.shape[1]
+        self.network = Network(sizes, activation, output, dtype)
+        self.x, self.l2 = self.network.inputs(inputs), float(l2)
+        self.targets = padded(wanted, self.network.dtype)
+        self.row_weights = _checked_row_weights(row_weights, len(inputs))
+        self._spare: list[Work] = []
+
+    @property
+    def size(self) -> int:
+        """The length of `theta`."""
+        return self.network.size
+
+    def __call__(self, theta: ArrayLike) -> tuple[float, Array]:
+        parameters = self.network.pad(theta)
+        gradient = aligned_zeros(parameters.shape, parameters.dtype)
+        batch, total = self.batch()
+        self.evaluate(parameters, batch, total, gradient)
+        loss, _ = passes.totals(self.network.net, parameters, batch.scores, self.l2, total)
+        return loss, self.network.unpad(gradient)
+
+    def predict(self, theta: ArrayLike, x: ArrayLike | None = None) -> Array:
+        """The output probabilities for `x`, or for the training rows."""
+        return self.network.predict(theta, self.x if x is None else x)
+
+    def on_rows(self, rows: ArrayLike | slice, dtype: DTypeLike | None = None) -> "Objective":
+        """The same objective on some of its rows."""
+        part, network = copy.copy(self), self.network
+        index = rows if isinstance(rows, slice) else np.asarray(rows)
+        Objective.__init__(
+            part,
+            self.x[index],
+            self.targets[index, : network.sizes[-1]],
+            network.sizes[1:-1],
+            network.activation,
+            network.output,
+            self.l2,
+            dtype or network.dtype,
+            self.row_weights[index],
+        )
+        return part
+
+    def check_gradient(self, theta: ArrayLike, rows: int = 32) -> GradientCheck:
+        """Check every entry of the gradient by central differences, in float64, on `rows` rows."""
+        counted = np.flatnonzero(self.row_weights)
+        chosen = np.random.default_rng(0).permutation(counted)[: whole_number("rows", rows)]
+        part = self.on_rows(np.sort(chosen), np.float64)
+        point = np.asarray(theta, np.float64)
+        return probe_every_parameter(part.network, *part.batch(), self.l2, point, part(point)[1])
+
+    def batch(self, rows: Array | None = None) -> tuple[Batch, float]:
+        """All rows or some for the kernels, and their total weight."""
+        x, targets, weights = self.x, self.targets, self.row_weights
+        if rows is not None:
+            x, targets, weights = frozen(x.take(rows, 0)), targets.take(rows, 0), weights[rows]
+        total = float(weights.sum()) or math.inf
+        return Batch(x, targets, weights, np.empty((len(x), 2))), total
+
+    @contextmanager
+    def _borrowed_work(self, rows: int) -> Iterator[Work]:
+        """Scratch that is kept between calls. An interrupted call may still be writing to its."""
+        try:
+            work = self._spare.pop()
+        except IndexError:
+            work = self.network.work(rows)
+        if work.capacity < rows:
+            work = self.network.work(rows)
+        yield work
+        self._spare.append(work)
+
+    def evaluate(
+        self,
+        parameters: Array,
+        batch: Batch,
+        total: float,
+        gradient: Array,
+        then: Callable[[slice], None] | None = None,
+    ) -> None:
+        """Fill `gradient` and the batch's scores. `then` gets each part of `gradient` once done."""
+        whole, count = Sum(gradient, 0, len(gradient), True, True, self.l2, total), len(batch.x)
+        if gradient.nbytes > _SMALL_BYTES or count < 4 * _SMALL_SLAB:
+            row_bytes = 2 * self.network.columns * gradient.itemsize + batch.x[0].nbytes / 2
+            self._sweep(
+                parameters, batch, whole, max(1, int(_SLAB_BYTES / row_bytes) // 256) * 256, then
+            )
+            return
+        # A small network waits for memory. Giving each fixed chunk of rows a gradient of its own
+        # lets one thread take the rows both ways while they are in its cache.
+        size = round_up(-(-count // _CHUNKS), _SMALL_SLAB // 4)
+        sums = aligned_zeros((-(-count // size), len(gradient)), gradient.dtype)
+
+        def sum_chunk(index: int) -> None:
+            own = whole._replace(gradient=sums[index], first_batch=index == 0, total=1.0)
+            self._sweep(parameters, batch.part(index * size, size), own, _SMALL_SLAB, None)
+
+        run_all(sum_chunk, range(len(sums)))
+        with np.errstate(all="ignore"):  # optimisers report divergence themselves
+            np.divide(sums.sum(axis=0), total, out=gradient)
+        if then:
+            then(slice(0, len(gradient)))
+
+    def _sweep(
+        self,
+        parameters: Array,
+        batch: Batch,
+        whole: Sum,
+        rows: int,
+        then: Callable[[slice], None] | None,
+    ) -> None:
+        """Add the batch to `whole`, a slab of `rows` at a time."""
+        network, net, count = self.network, self.network.net, len(batch.x)
+        parts = _parameter_parts(network, min(rows, count), thread_count())
+
+        def run_rows(slab: Batch, span: slice) -> None:
+            passes.run_rows(
+                net, parameters, slab, work, (span.start, span.stop, True), step_lists()
+            )
+
+        def add_gradient(x: Array, first: int, part: slice) -> None:
+            fresh, last = whole.first_batch and first == 0, first + rows >= count
+            share = Sum(whole.gradient, part.start, part.stop, fresh, last, whole.l2, whole.total)
+            passes.add_gradient(net, parameters, x, work, share, step_lists())
+            if then and last:
+                then(part)
+
+        with self._borrowed_work(min(rows, count)) as work:
+            if len(net.layers) > 1:
+                passes.transpose_weights(net, parameters, work)
+            for first in range(0, count, rows):
+                slab = batch.part(first, rows)
+                run_all(partial(run_rows, slab), split(len(slab.x), network.row_cost, GROUP))
+                run_all(partial(add_gradient, slab.x, first), parts)
+
+
+@lru_cache(maxsize=64)
+def _parameter_parts(network: Network, rows: int, threads: int) -> list[slice]:
+    """Even shares of the padded parameters, cut between groups of weight rows."""
+    layers = network.net.layers.tolist()
+    edges = [
+        np.arange(0, inputs, GROUP) * stride + start for inputs, _, stride, start, *_ in layers
+    ]
+    allowed = np.concatenate([*edges, [network.padded_size]])
+    shares = split(network.padded_size, rows * network.row_cost / network.padded_size)
+    cuts = allowed[np.searchsorted(allowed, [0, *(share.stop for share in shares)])]
+    return [slice(*ends) for ends in pairwise(np.unique(cuts).tolist())]
