@@ -36,7 +36,7 @@ _add("--l2", type=cli.number(float, 0), help="the penalty's lambda (3; modern 0)
 _add("--iterations", "--epochs", type=_count, help="line searches (50), or modern's epochs (8)")
 _add("--rows", type=_count, help="training digits (10000; modern all)")
 _add("--test-rows", type=_count, help="test digits (5000; modern all)")
-_add("--rate", type=cli.number(float, 1e-300), default=0.006, help="Adam's, at the start (0.006)")
+_add("--rate", type=cli.number(float, 1e-300), default=0.01, help="Adam's, at the start (0.01)")
 _add("--batch-size", type=_count, default=256, help="Adam's (256)")
 
 

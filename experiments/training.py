@@ -92,6 +92,7 @@ def _with_reference(
     model, accuracies = library.Model(*problem.model), []
     arrays = problem.theta, problem.x, problem.targets, problem.test_x
     theta, x, targets, test_x = map(load, arrays)
+    progress(0, problem.steps)
 
     def done(step: int) -> bool:
         """Reports progress, and tells whether this step's loss is needed."""
@@ -128,7 +129,7 @@ def _slice(problem: Problem, share: float, numba: Callable[[], Result]) -> Slice
     """More rows first, then more steps."""
     rows, passes = len(problem.x), numba().answer.passes
     steps_run = len(numba().answer.losses)
-    steps = min(problem.steps, max(2, round(share * steps_run)))
+    steps = min(problem.steps, max(_FIRST_STEPS, round(share * steps_run)))
     kept = min(rows, max(2, math.ceil(share * steps_run * rows / steps)))
     part = replace(
         problem,

@@ -17,6 +17,7 @@ from kernels.network.model import Network
 from kernels.network.objective import Objective
 from kernels.parallel import thread_count, threads
 from kernels.search.bits import Bits, pack_bits
+from kernels.search.distortion import knn_distortion
 from kernels.search.heap import top_k
 from kernels.search.index import Index, knn, knn_self, pairwise_distances
 from kernels.search.voting import vote
@@ -34,6 +35,7 @@ __all__ = [
     "conjugate_gradient",
     "gradient_descent",
     "knn",
+    "knn_distortion",
     "knn_self",
     "pack_bits",
     "pairwise_distances",

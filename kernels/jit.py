@@ -78,7 +78,9 @@ class _LinkOnlyLibrary(codegen.JITCodeLibrary):
 
     def _optimize_final_module(self) -> None:
         self._shared_module = self._final_module.clone()
-        for own, shared in zip(self._final_module.functions, self._shared_module.functions, strict=True):
+        for own, shared in zip(
+            self._final_module.functions, self._shared_module.functions, strict=True
+        ):
             if not own.is_declaration:
                 own.linkage, shared.linkage = "available_externally", "linkonce_odr"
 
@@ -110,7 +112,9 @@ def helper(function: Callable[..., Any]) -> Any:
 
 def inline(function: Callable[..., Any]) -> Any:
     """Compile a helper into its callers, so that blocks stay in registers."""
-    return _compile(function, no_cpython_wrapper=True, pipeline_class=_HelperCompiler, forceinline=True)
+    return _compile(
+        function, no_cpython_wrapper=True, pipeline_class=_HelperCompiler, forceinline=True
+    )
 
 
 def macro(function: Callable[..., Any]) -> Any:

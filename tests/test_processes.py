@@ -100,6 +100,10 @@ LONG_WORK = {
 rows = np.random.default_rng(0).integers(0, 256, (400_000, 256), np.uint8)
 def work(size): kernels.knn(rows[:size], rows[:size], 3, "manhattan")
 """,
+    "fit": """
+objective = kernels.Objective(bits[:16].view(np.uint8), bits[:16, :3])
+def work(size): kernels.gradient_descent(objective, np.zeros(objective.size), 0.1, 100 * size)
+""",
 }
 
 

@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
+from time import perf_counter
 from typing import Any, NamedTuple
 
-from experiments.runner.timing import steady_times, timed, watching_preparation
+from experiments.runner.timing import steady_times, watching_preparation
 
 REPRODUCED, DIFFERS, NO_FIGURE = "reproduced", "differs", "no figure"
 IMPLEMENTATIONS = {"numba": "Numba", "numpy": "NumPy", "python": "pure Python"}
@@ -16,7 +17,7 @@ IMPLEMENTATIONS = {"numba": "Numba", "numpy": "NumPy", "python": "pure Python"}
 _SLICE_SECONDS = 1.0
 _REPEAT_SECONDS, _MOST_REPEATS = 1.0, 25
 
-Progress = Callable[[int, int], None]  # called with (done, total)
+Progress = Callable[[int, int], None]  # called with (done, total); done is 0 when setting up ends
 
 
 def no_progress(done: int, total: int) -> None:
@@ -90,6 +91,17 @@ def _run_whole(contest: Contest, impl: str) -> Result:
     return result
 
 
+def _time_slice(version: Callable[[Any, Progress], Any], problem: Any) -> tuple[Any, float, float]:
+    """The answer, the seconds until progress 0 was reported, and the seconds after that."""
+    marks = [perf_counter()] * 2
+
+    def mark(done: int, total: int) -> None:
+        if not done:
+            marks[1] = perf_counter()
+
+    return version(problem, mark), marks[1] - marks[0], perf_counter() - marks[1]
+
+
 def _run_slice(contest: Contest, impl: str, numba: Callable[[], Result]) -> Result | None:
     """Grow a slice until it takes about a second. None if the whole is about as quick."""
     version, share = contest.versions[impl], 1e-9
@@ -98,12 +110,12 @@ def _run_slice(contest: Contest, impl: str, numba: Callable[[], Result]) -> Resu
         part = contest.slice(share, numba)
         if part.share >= 1:
             return None
-        answer, seconds = timed(partial(version, part.problem, no_progress))
+        answer, setting_up, seconds = _time_slice(version, part.problem)
         # The slope from a clearly quicker slice leaves out what is paid only once.
         quicker = [(s, t) for s, t in earlier if 1.5 * t < seconds and s < part.share]
         base_share, base_seconds = quicker[-1] if quicker else (0.0, 0.0)
         rate = min(seconds / part.share, (seconds - base_seconds) / (part.share - base_share))
-        estimate = seconds + rate * (1 - part.share)
+        estimate = setting_up + seconds + rate * (1 - part.share)
         if estimate < 2 * _SLICE_SECONDS:
             return None
         if quicker and seconds > 0.5 * _SLICE_SECONDS:

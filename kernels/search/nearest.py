@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from kernels.arrays import Array, frozen
+from kernels.arrays import Array
 from kernels.parallel import LONGEST_TASK, run_all, split
 from kernels.search.cells import cell_loop
 from kernels.search.codes import BLOCK_BYTES, Codes, lossless_words

@@ -11,6 +11,7 @@ from numba.extending import intrinsic
 
 from kernels.simd.block import (
     I32,
+    BlockType,
     call_generic,
     lanewise,
     operation,
@@ -151,6 +152,17 @@ def _across_lanes(combine: Any) -> Any:
 sum_of = _across_lanes(partial(_instruction, ("fadd", "add")))
 max_of = _across_lanes(maximum)
 min_of = _across_lanes(minimum)
+
+
+@intrinsic
+def column_minima(_: Any, block: Any) -> Any:
+    """One row with the smallest number of each lane. Lanes must be a power of two."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        least = reduce(partial(minimum, builder, block.dtype), pieces_of(builder, values[0]))
+        return cgutils.pack_array(builder, [least])
+
+    return (BlockType(block.dtype, 1, block.lanes)(block), generate) if block.pieces == 1 else None
 
 
 @intrinsic

@@ -1,0 +1,86 @@
+import numpy as np
+import pytest
+
+import kernels
+from experiments.data.bundled import mnist_part
+
+
+def test_the_check_is_relative():
+    assert not kernels.check_gradient(lambda x: (1e-9 * x**2, 4e-9 * x), [1.0]).passed
+    assert kernels.check_gradient(lambda x: (1e-9 * x**2, 2e-9 * x), [1.0]).passed
+    assert kernels.check_gradient(lambda x: (0.0, 0 * x), [1.0, 2.0]).passed
+    assert kernels.check_gradient(lambda x: (x**3, 3 * x**2), [0.0]).passed
+    assert not kernels.check_gradient(lambda x: (x**2, x * np.nan), [1.0]).passed
+
+
+def test_a_float32_point_is_checked_in_float64():
+    point = np.linspace(-3, 50, 12, dtype=np.float32).reshape(3, 4)
+    assert kernels.check_gradient(lambda x: ((x**2).sum(), 2 * x), point).passed
+
+
+def test_a_kink_is_not_a_wrong_gradient():
+    objective = kernels.Objective([[1.0]], [[1]], (1,), "relu")
+    theta = np.array([1.0, -1.0, 2.0, 0.0])
+    for check in (objective.check_gradient(theta), kernels.check_gradient(objective, theta)):
+        assert check.passed and check.kinks.tolist() == [0, 1] and "2 at a kink" in str(check)
+    assert not kernels.check_gradient(lambda x: (abs(x), 50 + x), [0.0]).passed
+
+
+def wrong_sign(objective, theta, gradient):
+    return -gradient
+
+
+def missing_penalty(objective, theta, gradient):
+    for layer, slopes in zip(*map(objective.network.layers, (theta, gradient)), strict=True):
+        slopes[:-1] -= objective.l2 / len(objective.x) * layer[:-1]
+    return gradient
+
+
+def penalised_bias(objective, theta, gradient):
+    for layer, slopes in zip(*map(objective.network.layers, (theta, gradient)), strict=True):
+        slopes[-1] += objective.l2 / len(objective.x) * layer[-1]
+    return gradient
+
+
+def one_wrong_entry(objective, theta, gradient):
+    gradient[len(gradient) // 2] += 1e-4 * (1 + abs(gradient[len(gradient) // 2]))
+    return gradient
+
+
+def with_fault(fault, *arguments, **settings):
+    class Faulty(kernels.Objective):
+        def __call__(self, theta):
+            loss, gradient = super().__call__(theta)
+            return loss, fault(self, theta, gradient) if fault else gradient
+
+    return Faulty(*arguments, **settings)
+
+
+FAULTS = [None, wrong_sign, missing_penalty, penalised_bias, one_wrong_entry]
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize("activation", ["sigmoid", "tanh", "relu"])
+@pytest.mark.parametrize(
+    ("hidden", "output"), [((), "softmax"), ((5,), "sigmoid"), ((4, 6, 3), "softmax")]
+)
+def test_planted_faults_are_caught(fault, activation, hidden, output):
+    random = np.random.default_rng(1)
+    data = random.standard_normal((9, 4)), random.random((9, 3))
+    objective = with_fault(fault, *data, hidden, activation, output, l2=0.1)
+    theta = objective.network.random_theta()
+    fast, plain = objective.check_gradient(theta), kernels.check_gradient(objective, theta)
+    assert fast.passed == plain.passed == (fault is None)
+    assert kernels.check_gradient(objective, theta, directions=6).passed == (fault is None)
+    np.testing.assert_allclose(fast.numeric, plain.numeric, atol=1e-6)
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_every_parameter_of_the_real_network(fault):
+    digits = mnist_part("train", 200)
+    objective = with_fault(fault, digits.rows, np.eye(10)[digits.labels], (300,), l2=3.0)
+    check = objective.check_gradient(objective.network.random_theta())
+    assert len(check.numeric) == 238_510 and check.passed == (fault is None)
+    if fault is one_wrong_entry:
+        assert check.wrong.tolist() == [119_255]
+        assert check.worst(1)[0].name == "layer 1 weight [397, 155]" and "[397, 155]" in str(check)

@@ -1,0 +1,177 @@
+import math
+import tracemalloc
+from decimal import Decimal
+
+import numpy as np
+import pytest
+from scipy.optimize import minimize
+
+import kernels
+from experiments.reference import network_numpy, network_python
+from kernels.jit import kernel
+from kernels.simd import functions
+from kernels.simd.memory import load, store, zeros
+
+
+def random_problem(seed):
+    random = np.random.default_rng(seed)
+    hidden = random.choice([1, 3, 9, 12, 17, 33, 70, 128], random.integers(0, 4)).tolist()
+    rows, inputs, outputs = (
+        random.choice([1, 2, 5, 130, 1100]),
+        random.choice([1, 3, 34, 1030]),
+        random.choice([1, 3, 10, 21]),
+    )
+    x = random.integers(1, 4, (rows, inputs)) * (
+        random.random((rows, inputs)) < random.choice([0.05, 1])
+    )
+    x = x.astype(np.uint8) if seed % 2 else x * random.standard_normal(x.shape)
+    targets = random.choice([0, 0, 0.25, 1], (rows, outputs))
+    settings = (
+        ["sigmoid", "tanh", "relu"][seed % 3],
+        ["sigmoid", "softmax"][seed // 6 % 2],
+        random.choice([0, 3.0]),
+    )
+    return x, targets, hidden, settings
+
+
+@pytest.mark.parametrize("seed", range(36))
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_loss_gradient_and_prediction_match_numpy_at_any_thread_count(seed, dtype):
+    x, targets, hidden, settings = random_problem(seed)
+    objective = kernels.Objective(x, targets, hidden, *settings, dtype)
+    theta = objective.network.random_theta(seed)
+    model = network_numpy.Model(objective.network.sizes, *settings)
+    exact = theta.astype(float), x.astype(float)
+    loss, gradient = model.loss_and_gradient(*exact, targets)
+    tolerance = 1e-12 if dtype == "float64" else 2e-4
+    with kernels.threads(1):
+        found = objective(theta)
+    assert found[0] == pytest.approx(loss, rel=tolerance, abs=tolerance)
+    np.testing.assert_allclose(found[1], gradient, atol=tolerance * (1 + abs(gradient).max()))
+    np.testing.assert_allclose(objective.predict(theta), model.predict(*exact), atol=tolerance)
+    with kernels.threads(2 + seed % 5):
+        again = objective(theta)
+    assert again[0] == found[0] and again[1].tobytes() == found[1].tobytes()
+
+
+@pytest.mark.parametrize("hidden", [(), (200,)])
+def test_many_rows_match_numpy_with_the_same_bits(hidden):
+    random = np.random.default_rng(0)
+    x, targets = random.integers(0, 3, (9001, 100), np.uint8), random.random((9001, 7)) < 0.3
+    objective = kernels.Objective(x, targets, hidden, l2=2)
+    theta, found = objective.network.random_theta(), set()
+    for count in (1, 2, 7):
+        with kernels.threads(count):
+            found.add(objective(theta)[1].tobytes())
+    model = network_numpy.Model(objective.network.sizes, "sigmoid", "sigmoid", 2)
+    (only,) = found
+    np.testing.assert_allclose(
+        np.frombuffer(only), model.loss_and_gradient(theta, x, targets)[1], atol=1e-12
+    )
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_two_references_agree(seed):
+    x, targets, hidden, settings = random_problem(seed)
+    x, targets = x[:5, :9].astype(float), targets[:5]
+    sizes = [x.shape[1], *hidden, targets.shape[1]]
+    arrays = kernels.Network(sizes).random_theta(), x, targets
+    expected = network_numpy.Model(sizes, *settings).loss_and_gradient(*arrays)
+    found = network_python.Model(sizes, *settings).loss_and_gradient(*(a.tolist() for a in arrays))
+    np.testing.assert_allclose(np.r_[found[:2]], np.r_[expected], atol=1e-12)
+
+
+def test_a_row_weight_counts_as_copies():
+    random = np.random.default_rng(0)
+    x, targets, weights = random.random((9, 4)), random.random((9, 3)), random.integers(0, 4, 9)
+    weighted = kernels.Objective(x, targets, (5,), l2=1, row_weights=weights)
+    repeated = kernels.Objective(x.repeat(weights, 0), targets.repeat(weights, 0), (5,), l2=1)
+    theta = weighted.network.random_theta()
+    np.testing.assert_allclose(np.r_[weighted(theta)], np.r_[repeated(theta)], atol=1e-14)
+    assert weighted.check_gradient(theta).passed
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_losses_do_not_overflow(dtype):
+    for logit, target, loss in [(800, 1, 0), (800, 0, 800), (-800, 1, 800), (-800, 0, 0)]:
+        assert kernels.Objective([[0.0]], [[target]], dtype=dtype)([0, logit])[0] == loss
+    softmax = kernels.Objective([[0.0]], [[0, 1]], output="softmax", dtype=dtype)
+    assert softmax([0, 0, 800, -800])[0] == 1600
+
+
+def test_softmax_targets_need_not_sum_to_one():
+    loss, gradient = kernels.Objective([[0.0]], [[1, 1, 0]], output="softmax")(np.zeros(6))
+    assert loss == pytest.approx(2 * math.log(3))
+    np.testing.assert_allclose(gradient[3:], [-1 / 3, -1 / 3, 2 / 3])
+
+
+def test_bytes_get_no_float_copy():
+    x, targets = np.ones((20_000, 784), np.uint8), np.ones((20_000, 2))
+    kernels.Objective(x[:9], targets[:9])(np.zeros(1570))
+    tracemalloc.start()
+    kernels.Objective(x, targets)(np.zeros(1570))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < x.nbytes
+
+
+def test_it_fits_scipy():
+    objective = kernels.Objective(
+        [[0.0, 0], [0, 1], [1, 0], [1, 1]], [[0], [1], [1], [0]], (8,), "tanh"
+    )
+    theta = minimize(objective, objective.network.random_theta(), jac=True).x
+    assert objective.predict(theta).round().ravel().tolist() == [0, 1, 1, 0]
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"x": [[0.0], [np.nan]]}, r"x\[1, 0\] is nan"),
+        ({"x": [[1e60], [0]], "dtype": "float32"}, "within"),
+        ({"targets": [[1]]}, "2 rows and targets 1"),
+        ({"targets": [[0], [7]]}, "from 0 to 1"),
+        ({"targets": [0, 1]}, "shape"),
+        ({"hidden": (0,)}, "size"),
+        ({"activation": "gelu"}, "sigmoid, tanh, relu"),
+        ({"dtype": "int32"}, "float32, float64"),
+        ({"l2": -1}, "l2"),
+        ({"row_weights": [0, 0]}, "all zero"),
+        ({"theta": [0.0]}, "theta must be 2"),
+        ({"theta": [0, np.inf]}, "infinity"),
+    ],
+)
+def test_bad_input(changes, message):
+    arguments = {"x": [[0.0], [1.0]], "targets": [[0], [1]]} | changes
+    theta = arguments.pop("theta", [0, 0])
+    with pytest.raises(ValueError, match=message):
+        kernels.Objective(**arguments)(theta)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    ("name", "exact", "low", "high"),
+    [
+        ("exp", Decimal.exp, -80, 80),
+        ("log1p", lambda x: (1 + x).ln(), 0, 1),
+        ("tanh", lambda x: 1 - 2 / ((2 * x).exp() + 1), -9, 9),
+    ],
+)
+def test_vector_functions_to_the_last_places(name, exact, low, high, dtype):
+    function = getattr(functions, name)
+
+    @kernel
+    def apply(values):
+        for at in range(0, len(values), 16):
+            store(values, at, function(load(values, at, zeros(values, 1, 16))))
+
+    random = np.random.default_rng(0)
+    values = (random.uniform(low, high, 1600) * random.choice([1, 1e-2, 1e-6], 1600)).astype(dtype)
+    expected = np.array([float(exact(Decimal(float(x)))) for x in values], dtype)
+    apply(values)
+    np.testing.assert_array_max_ulp(values, expected, 2)
+    if name == "exp":
+        edges = np.array([np.inf, -np.inf, np.nan, 1e4, -1e4, 0, -100, -740] * 2, dtype)
+        with np.errstate(over="ignore"):
+            expected = np.exp(edges)
+        apply(edges)
+        np.testing.assert_allclose(edges, expected, rtol=1e-6)
