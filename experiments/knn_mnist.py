@@ -23,12 +23,16 @@ def _experiment(options: Any) -> neighbours.Experiment:
     return neighbours.Experiment(grey_digits(options.data, options.seed), options, False, known)
 
 
+def printed(options: Any) -> str:
+    return _PUBLISHED[options.metric]
+
+
 def contest(options: Any) -> Contest:
     return _experiment(options).contest()
 
 
 def run(options: Any) -> Report:
-    return _experiment(options).report("k-NN on grey digits", _PUBLISHED[options.metric])
+    return _experiment(options).report("k-NN on grey digits", printed(options))
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

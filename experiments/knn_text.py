@@ -20,12 +20,16 @@ def _experiment(options: Any) -> neighbours.Experiment:
     return neighbours.Experiment(text_digits(options.data), options, True, PRINTED_ERRORS)
 
 
+def printed(options: Any) -> str:
+    return "12 errors in 946 (1.27%) at k=3"
+
+
 def contest(options: Any) -> Contest:
     return _experiment(options).contest()
 
 
 def run(options: Any) -> Report:
-    return _experiment(options).report("k-NN on text digits", "12 errors in 946 (1.27%) at k=3")
+    return _experiment(options).report("k-NN on text digits", printed(options))
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

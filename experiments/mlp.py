@@ -81,6 +81,10 @@ def _contest(data: Dataset, options: Any) -> Contest:
     return training.contest(_problem(data, options), partial(_score, data, options))
 
 
+def printed(options: Any) -> str:
+    return f"{PRINTED_ACCURACY:.2%} test accuracy"
+
+
 def contest(options: Any) -> Contest:
     return _contest(grey_digits(options.data, options.seed), options)
 
@@ -132,7 +136,7 @@ def run(options: Any) -> Report:
         axes.set_title(title)
 
     title = f"{'-'.join(map(str, network.sizes))} network, {options.preset} preset: {len(problem.x):,} training digits"
-    figures = f"{PRINTED_ACCURACY:.2%} test accuracy", f"{1 - errors / total:.2%} test accuracy"
+    figures = printed(options), f"{1 - errors / total:.2%} test accuracy"
     return Report(title, data.description, *figures, results, sections, details, plot, checks_pass)
 
 

@@ -62,6 +62,10 @@ def _contest(data: Dataset, options: Any) -> Contest:
     return training.contest(problem, partial(_score, data, options))
 
 
+def printed(options: Any) -> str:
+    return f"{PRINTED_ACCURACY:.2%} test accuracy"
+
+
 def contest(options: Any) -> Contest:
     return _contest(grey_digits(options.data, options.seed), options)
 
@@ -117,15 +121,15 @@ def run(options: Any) -> Report:
     results = run_contest(_contest(data, options), options.impl, options.full)
     answer = results[0].answer
     errors, total = training.count_errors(data, answer)
-    printed = {epoch: f"{value:.5f}" for epoch, value in PRINTED_LOG.items() if data.is_documents}
+    logged = {epoch: f"{value:.5f}" for epoch, value in PRINTED_LOG.items() if data.is_documents}
     epochs = range(0, len(answer.accuracies), 50)
-    log = [(epoch, printed.get(epoch, ""), f"{answer.accuracies[epoch]:.5f}") for epoch in epochs]
+    log = [(epoch, logged.get(epoch, ""), f"{answer.accuracies[epoch]:.5f}") for epoch in epochs]
     predicted = data.classes[answer.outputs[:10].argmax(axis=1)]
     examples = [["Actual", *data.test.labels[:10]], ["Predicted", *predicted]]
     return Report(
         f"Sigmoid perceptron: {len(data.train):,} training digits, rate {options.rate:g}",
         data.description,
-        f"{PRINTED_ACCURACY:.2%} test accuracy",
+        printed(options),
         f"{1 - errors / total:.2%} test accuracy",
         results,
         [

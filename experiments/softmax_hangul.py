@@ -50,6 +50,10 @@ def _score(options: Any, answer: training.Answer) -> Score:
     return Score(errors, 4, judge(cli.are_defaults(PARSER, options, "rate", "steps"), matches))
 
 
+def printed(options: Any) -> str:
+    return "4 of 4, digeut near (0, 0.5, 0.5)" if options.code == "multi-hot" else "4 of 4"
+
+
 def contest(options: Any) -> Contest:
     codes = CODES[options.code]
     network = kernels.Network([9, codes.shape[1]], output="softmax")
@@ -89,7 +93,7 @@ def run(options: Any) -> Report:
     return Report(
         f"Softmax with {options.code} codes: {options.steps:,} steps of rate {options.rate:g}",
         "the document's 20 pictures of Hangul consonants",
-        "4 of 4, digeut near (0, 0.5, 0.5)" if options.code == "multi-hot" else "4 of 4",
+        printed(options),
         f"{(decoded == np.arange(4)).sum()} of 4, digeut at ({digeut})",
         results,
         [

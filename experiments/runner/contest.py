@@ -79,7 +79,7 @@ def _progress_bar(label: str) -> Iterator[Progress]:
         yield advance
 
 
-def _run_whole(contest: Contest, impl: str) -> Result:
+def run_whole(contest: Contest, impl: str) -> Result:
     version = contest.versions[impl]
     with watching_preparation() as preparation, _progress_bar(IMPLEMENTATIONS[impl]) as progress:
         if impl == "numba" and contest.warm_up is not None:
@@ -102,7 +102,7 @@ def _time_slice(version: Callable[[Any, Progress], Any], problem: Any) -> tuple[
     return version(problem, mark), marks[1] - marks[0], perf_counter() - marks[1]
 
 
-def _run_slice(contest: Contest, impl: str, numba: Callable[[], Result]) -> Result | None:
+def run_slice(contest: Contest, impl: str, numba: Callable[[], Result]) -> Result | None:
     """Grow a slice until it takes about a second. None if the whole is about as quick."""
     version, share = contest.versions[impl], 1e-9
     earlier: list[tuple[float, float]] = []
@@ -137,14 +137,14 @@ def run_contest(contest: Contest, impl: str, full: bool) -> list[Result]:
 
     def numba() -> Result:
         if "numba" not in results:
-            results["numba"] = _run_whole(contest, "numba")
+            results["numba"] = run_whole(contest, "numba")
         return results["numba"]
 
     if impl in ("all", "numba"):
         numba()
     for name in [name for name in contest.versions if name != "numba" and impl in ("all", name)]:
-        sliced = None if full else _run_slice(contest, name, numba)
-        results[name] = sliced or _run_whole(contest, name)
+        sliced = None if full else run_slice(contest, name, numba)
+        results[name] = sliced or run_whole(contest, name)
         if sliced:
             numba()
         elif "numba" in results:

@@ -1,0 +1,35 @@
+"""What a job is. Each module here defines some."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Call: TypeAlias = Callable[[], Any]
+
+
+class Skip(Exception):
+    """This cannot run here. The message says why."""
+
+
+class Estimate(NamedTuple):
+    """What a call returns if it timed only a slice of the work."""
+
+    seconds: float
+    agrees: bool
+
+
+class Job(NamedTuple):
+    """A kind of work.
+
+    A version takes the inputs, does what its users would do only once, and returns the call to
+    time. Its name starts with its library, which is skipped if it is not installed.
+    """
+
+    name: str
+    inputs: Callable[..., Any]  # from a case's settings
+    versions: dict[str, Callable[[Any], Call]]
+    is_right: Callable[[Any, Any], bool]  # given the inputs and any version's answer
+    # Multiply-adds that plain brute force needs, and the kind of number they are on.
+    operations: Callable[[Any], tuple[float, str]] | None = None

@@ -1,0 +1,95 @@
+"""The network jobs in PyTorch."""
+
+from typing import Any
+
+import numpy as np
+
+from benchmarks.jobs import Call
+
+
+class _Model:
+    def __init__(self, task: Any) -> None:
+        import torch
+
+        def load(array: Any) -> Any:
+            return torch.from_numpy(array.astype(task.network.dtype))
+
+        self.torch, self.task = torch, task
+        self.x, self.targets, self.test_x = map(load, (task.x, task.targets, task.test_x))
+        layers = task.network.layers(task.theta)
+        self.start = [load(part) for layer in layers for part in (layer[:-1], layer[-1])]
+
+    def fresh(self) -> list[Any]:
+        return [part.clone().requires_grad_() for part in self.start]
+
+    def logits(self, parts: list[Any], x: Any) -> Any:
+        activation = getattr(self.torch, self.task.network.activation)
+        for weights, biases in zip(parts[:-2:2], parts[1:-2:2], strict=True):
+            x = activation(self.torch.addmm(biases, x, weights))
+        return self.torch.addmm(parts[-1], x, parts[-2])
+
+    def probabilities(self, z: Any) -> Any:
+        return z.softmax(1) if self.task.network.output == "softmax" else z.sigmoid()
+
+    def loss(self, parts: list[Any], x: Any, targets: Any) -> Any:
+        functions = self.torch.nn.functional
+        softmax = self.task.network.output == "softmax"
+        entropy = functions.cross_entropy if softmax else functions.binary_cross_entropy_with_logits
+        total = entropy(self.logits(parts, x), targets, reduction="sum")
+        if self.task.l2:
+            total = total + self.task.l2 / 2 * sum(weights.square().sum() for weights in parts[::2])
+        return total / len(x)
+
+
+def forward(task: Any) -> Call:
+    model = _Model(task)
+    return lambda: model.probabilities(model.logits(model.start, model.x)).numpy()
+
+
+def backward(task: Any) -> Call:
+    model = _Model(task)
+    parts = model.fresh()
+
+    def call() -> Any:
+        loss = model.loss(parts, model.x, model.targets)
+        return loss.item(), tuple(g.numpy() for g in model.torch.autograd.grad(loss, parts))
+
+    return call
+
+
+def descent(task: Any) -> Call:
+    """One layer, with the gradient by hand: faster than autograd."""
+    model = _Model(task)
+    truth, size = model.targets.argmax(1), task.rate / len(task.x)
+
+    def call() -> Any:
+        weights, biases = (part.clone() for part in model.start)
+        for _ in range(task.steps):
+            p = model.probabilities(model.logits([weights, biases], model.x))
+            if task.stop_accuracy and (p.argmax(1) == truth).double().mean() > task.stop_accuracy:
+                break
+            p -= model.targets
+            weights.sub_((p.T @ model.x).T, alpha=size)
+            biases.sub_(p.sum(0), alpha=size)
+        return np.concatenate([weights.numpy(), biases.numpy()], axis=None)
+
+    return call
+
+
+def training(task: Any) -> Call:
+    model = _Model(task)
+    labels = model.targets.argmax(1)
+
+    def call() -> Any:
+        parts = model.fresh()
+        optimiser = model.torch.optim.Adam(parts, fused=True)
+        for batches in task.batches(lambda *_: None):
+            for rows, rate in batches:
+                chosen = model.torch.from_numpy(rows)
+                optimiser.param_groups[0]["lr"] = rate
+                optimiser.zero_grad()
+                model.loss(parts, model.x.index_select(0, chosen), labels[chosen]).backward()
+                optimiser.step()
+        return model.logits(parts, model.test_x).detach().numpy()
+
+    return call

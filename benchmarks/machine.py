@@ -1,0 +1,116 @@
+"""What the machine is, and the most that it can do."""
+
+import os
+import platform
+import subprocess
+from contextlib import suppress
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import kernels
+from experiments.runner.timing import timed
+from kernels.arrays import Array, aligned_zeros
+from kernels.jit import inline, kernel
+from kernels.parallel import run_all
+from kernels.search import tile
+from kernels.simd import target
+from kernels.simd.arithmetic import fma
+from kernels.simd.block import Block
+from kernels.simd.memory import load, load_rows, store, zero_bytes
+from kernels.simd.packed import add_bits
+
+_LIBRARIES = (
+    "numba",
+    "llvmlite",
+    "numpy",
+    "scipy",
+    "scikit-learn",
+    "faiss-cpu",
+    "torch",
+    "jax",
+    "numba-cuda",
+)
+_ROWS, _DEPTH, _REPEATS = 12, 256, 1500
+_BYTES = target.REGISTER_BYTES
+
+
+def allowed_cpus() -> list[int]:
+    if hasattr(os, "sched_getaffinity"):
+        return sorted(os.sched_getaffinity(0))
+    return list(range(os.cpu_count() or 1))
+
+
+def description() -> dict[str, Any]:
+    from cpuinfo import get_cpu_info
+
+    return {
+        "cpu": get_cpu_info().get("brand_raw", platform.machine()),
+        "cpus": len(allowed_cpus()),
+        "features": sorted(target.FEATURES),
+        "system": f"{platform.system()} {platform.machine()}",
+    }
+
+
+def libraries() -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    for name in _LIBRARIES:
+        with suppress(metadata.PackageNotFoundError):
+            versions[name] = metadata.version(name)
+    return versions
+
+
+def commit() -> str:
+    root = Path(kernels.__file__).parent.parent
+    if (root / ".git").exists():
+        with suppress(OSError):
+            command = ["git", "describe", "--always", "--dirty", "--abbrev=12"]
+            return subprocess.run(command, cwd=root, capture_output=True, text=True).stdout.strip()
+    return "unknown"
+
+
+@inline
+def _multiply_add(total: Block, a: Block, b: Block) -> Block:
+    return fma(a, b, total)
+
+
+@inline
+def _count_bits(total: Block, a: Block, b: Block) -> Block:
+    return add_bits(total, total & a)  # with `b` the rows would be equal, and computed once
+
+
+# Each kind of number: its step, its lanes' dtype, and how many of it a byte holds.
+_KINDS = {
+    "float32": (_multiply_add, np.float32, 1 / 4),
+    "float64": (_multiply_add, np.float64, 1 / 8),
+    "bytes": (tile.BYTE_SQUARES.add, np.int32, 1),
+    "bits": (_count_bits, np.int32, 8),
+}
+
+
+@cache
+def _spinner(step: Any) -> Any:
+    @kernel
+    def spin(numbers: Array) -> None:
+        total = load_rows(numbers, (0, 0), zero_bytes(numbers, _ROWS, _BYTES))
+        factor = load(numbers, (_ROWS, 0), total)
+        for _ in range(_REPEATS):
+            for row in range(_DEPTH):
+                total = step(total, load(numbers, (row, 0), total), factor)
+        store(numbers, (0, 0), total)
+
+    return spin
+
+
+def peak(kind: str, threads: int) -> float:
+    """Multiply-adds a second of a loop that does nothing else. One sample takes about a millisecond."""
+    step, dtype, per_byte = _KINDS[kind]
+    arrays = [
+        aligned_zeros((_DEPTH, _BYTES // np.dtype(dtype).itemsize), dtype) for _ in range(threads)
+    ]
+    with kernels.threads(threads):
+        seconds = timed(lambda: run_all(_spinner(step), arrays))[1]
+    return threads * _REPEATS * _DEPTH * _ROWS * _BYTES * per_byte / seconds

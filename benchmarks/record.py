@@ -1,0 +1,133 @@
+"""The result file. Version 1 must open in every later release: add fields only with defaults."""
+
+import json
+import math
+import os
+import statistics
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+FORMAT, VERSION = "digitbench-results", 1
+STATUSES = OK, WRONG, SKIPPED, FAILED = "ok", "wrong", "skipped", "failed"
+
+
+@dataclass
+class Measurement:
+    case: str
+    impl: str
+    threads: int
+    workload: str = ""
+    status: str = OK
+    reason: str = ""
+    rounds: list[list[float]] = field(default_factory=list)  # seconds of each call
+    control: list[float] = field(default_factory=list)  # per round: how fast the machine was
+    estimate: bool = False
+    compile_seconds: float = 0.0
+    peak_bytes: int = 0  # above the process's size before the calls
+    operations: float = 0.0
+    operation_kind: str = ""
+    series: str = ""
+    size: int = 0
+    figure: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def medians(self) -> list[float]:
+        return list(map(statistics.median, self.rounds))
+
+    @property
+    def seconds(self) -> float:
+        return statistics.median(self.medians)
+
+
+@dataclass
+class Record:
+    created: str = ""
+    preset: str = ""
+    commit: str = ""
+    machine: dict[str, Any] = field(default_factory=dict)
+    libraries: dict[str, str] = field(default_factory=dict)
+    peaks: dict[str, float] = field(
+        default_factory=dict
+    )  # multiply-adds a second by "kind/threads"
+    complete: bool = True
+    measurements: list[Measurement] = field(default_factory=list)
+
+    def save(self, path: Path) -> None:
+        draft = path.with_name(f".{path.name}.{os.getpid()}")
+        with draft.open("w", encoding="utf-8") as file:
+            json.dump({"format": FORMAT, "version": VERSION, **asdict(self)}, file, allow_nan=False)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, path)
+
+
+def _require(condition: Any, complaint: str) -> None:
+    if not condition:
+        raise ValueError(complaint)
+
+
+def _positive(values: Any) -> bool:
+    return all(isinstance(value, int | float) and 0 < value < math.inf for value in values)
+
+
+def _check_types(item: Any, blank: Any) -> None:
+    for name, value in vars(item).items():
+        kind = type(getattr(blank, name))
+        _require(
+            isinstance(value, (int, float) if kind is float else kind), f"{name} is {value!r:.40}"
+        )
+
+
+def _checked(record: Record) -> Record:
+    _check_types(record, Record())
+    _require(_positive(record.peaks.values()), "a peak is not a positive number")
+    for m in record.measurements:
+        _check_types(m, Measurement("", "", 1))
+        timed = m.rounds and all(times and _positive(times) for times in m.rounds)
+        _require(m.status in STATUSES and (timed or m.status != OK), f"{m.case} has no valid times")
+        _require(_positive(m.control), f"{m.case} has an invalid control")
+        if m.figure:
+            scored = isinstance(m.figure["errors"], int) and _positive([m.figure["total"]])
+            _require(
+                scored and {"printed", "verdict"} <= m.figure.keys(),
+                f"{m.case} has an invalid figure",
+            )
+    return record
+
+
+def _from_pytest(content: dict[str, Any]) -> Record:
+    """Consecutive fifths of the samples stand for rounds. Without samples, the quartiles do."""
+    measurements = []
+    for entry in content["benchmarks"]:
+        extra, stats = entry.get("extra_info") or {}, entry["stats"]
+        data = stats.get("data") or [stats["q1"], stats["median"], stats["q3"]][: stats["rounds"]]
+        size = -(-len(data) // 5)
+        rounds = [data[at : at + size] for at in range(0, len(data), size)]
+        names = extra.get("case", entry["name"]), extra.get("impl", "")
+        measurements.append(
+            Measurement(*names, extra.get("threads", 0), extra.get("workload", ""), rounds=rounds)
+        )
+    cpu = content.get("machine_info", {}).get("cpu", {})
+    machine = {"cpu": cpu.get("brand_raw", ""), "cpus": cpu.get("count", 0)}
+    commit = content.get("commit_info", {}).get("id", "")
+    return Record(content.get("datetime", ""), "pytest", commit, machine, measurements=measurements)
+
+
+def load(path: Path) -> Record:
+    """Read our own file or pytest-benchmark's."""
+    try:
+        content = json.loads(path.read_bytes())
+        if "benchmarks" in content:
+            return _checked(_from_pytest(content))
+        _require(content.pop("format", None) == FORMAT, "it is some other kind of JSON")
+        version = content.pop("version")
+        if version <= VERSION:
+            measurements = [Measurement(**entry) for entry in content.pop("measurements")]
+            return _checked(Record(**content, measurements=measurements))
+    except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise ValueError(f"{path} is damaged or not a result file: {cause}") from error
+    raise ValueError(
+        f"{path} has format version {version}; this release reads up to {VERSION}, so upgrade digitbench"
+    )
