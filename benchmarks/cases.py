@@ -4,6 +4,7 @@ quick      tiny, to see that everything runs
 standard   every kernel and experiment in a few minutes; pytest and asv use it too
 full       the headline sizes
 sweep      odd shapes that nothing was tuned to
+gpu        search on an NVIDIA GPU
 """
 
 from typing import Any
@@ -11,11 +12,12 @@ from typing import Any
 from benchmarks.case import Case
 from benchmarks.jobs import Job
 from benchmarks.jobs.experiments import EXPERIMENT
+from benchmarks.jobs.gpu import GPU_SEARCH
 from benchmarks.jobs.network import BACKWARD, DESCENT, FORWARD, GRADIENT_CHECK, TRAINING
 from benchmarks.jobs.search import DISTANCES, SEARCH
 from benchmarks.jobs.selection import TOP_K, VOTE
 
-PRESETS = ("quick", "standard", "full", "sweep")
+PRESETS = ("quick", "standard", "full", "sweep", "gpu")
 CASES: list[Case] = []
 
 
@@ -309,6 +311,41 @@ for rows, sizes, dtype, density in (
             activation="relu",
             output="softmax" if sizes[-1] > 1 else "sigmoid",
         )
+
+for indexed, place in ((True, "resident"), (False, "from the host")):
+    for queries in (1, 30, 300, 10_000):
+        add(
+            GPU_SEARCH,
+            f"MNIST, {queries:,} queries, {place}",
+            "gpu",
+            "numba-cpu torch",
+            queries,
+            60_000,
+            data="mnist",
+            indexed=indexed,
+        )
+add(
+    GPU_SEARCH,
+    "MNIST, k=32, resident",
+    "gpu",
+    "torch",
+    10_000,
+    60_000,
+    data="mnist",
+    k=32,
+    indexed=True,
+)
+add(
+    GPU_SEARCH,
+    "10,000 x 1,000,000 x 1,024 bits, resident",
+    "gpu",
+    "torch torch-half",
+    10_000,
+    1_000_000,
+    1024,
+    dtype="bits",
+    indexed=True,
+)
 
 
 def select(preset: str, pattern: str = "") -> list[Case]:

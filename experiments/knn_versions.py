@@ -22,6 +22,7 @@ class Problem:
     ks: tuple[int, ...]
     ties: str
     shortlist: int
+    device: str  # for Numba
 
     @property
     def rows(self) -> tuple[Array, Array]:
@@ -42,7 +43,7 @@ def with_numba(problem: Problem, progress: Progress) -> Answer:
             problem.queries, problem.points, k, problem.shortlist, progress
         )[1]
     else:
-        found = kernels.knn(*problem.rows, k, problem.metric)[1]
+        found = kernels.knn(*problem.rows, k, problem.metric, problem.device)[1]
     ballots = problem.classes[found]
     votes = [kernels.vote(ballots[:, :k], ties=problem.ties) for k in problem.ks]
     return Answer(found, np.array(votes))

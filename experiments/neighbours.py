@@ -26,6 +26,7 @@ def add_flags(parser: Parser) -> Parser:
     add("--ties", choices=["lowest", "nearest"], default="lowest", help="who wins a tied vote")
     add("--metric", choices=["euclidean", "distortion"], default="euclidean")
     add("--shortlist", type=number(int, 1), default=SHORTLIST, help=f"for distortion ({SHORTLIST})")
+    add("--device", choices=["cpu", "cuda"], default="cpu", help="for Numba (cpu)")
     add("--trials", action="store_true", help="print the answer and the truth for every digit")
     return parser
 
@@ -71,11 +72,15 @@ class Experiment:
             raise ValueError(f"k={max(self.ks)} is more than the {len(train):,} training digits")
         images, metric = (test.images, train.images), "hamming" if self.bits else "sqeuclidean"
         if self.options.metric == "distortion":
+            if self.options.device != "cpu":
+                raise ValueError("--metric distortion runs only with --device cpu")
             ink = np.uint8(255 if self.bits else 1)
             images, metric = (test.images * ink, train.images * ink), "distortion"
         classes = np.searchsorted(self.data.classes, train.labels)
         shortlist = max(self.options.shortlist, *self.ks)
-        problem = Problem(*images, classes, metric, self.ks, self.options.ties, shortlist)
+        problem = Problem(
+            *images, classes, metric, self.ks, self.options.ties, shortlist, self.options.device
+        )
         return contest(problem, self.score)
 
     def report(self, title: str, printed: str) -> Report:

@@ -8,8 +8,10 @@ Nothing here reads a data file or prints, and nothing compiles until it is first
     product    the one matrix product
     search     k-NN, distances, top-k and voting
     network    dense networks: passes, optimisers and gradient checks
+    cuda       search on an NVIDIA GPU
 """
 
+from kernels.cuda.index import DeviceError
 from kernels.network.checks import GradientCheck, check_gradient
 from kernels.network.conjugate import conjugate_gradient
 from kernels.network.descent import DivergenceError, Fit, adam, gradient_descent
@@ -24,6 +26,7 @@ from kernels.search.voting import vote
 
 __all__ = [
     "Bits",
+    "DeviceError",
     "DivergenceError",
     "Fit",
     "GradientCheck",

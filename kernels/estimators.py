@@ -27,6 +27,7 @@ except ModuleNotFoundError as error:
 import kernels
 from kernels.arrays import Array, frozen, one_of, whole_number
 from kernels.finite import check_finite
+from kernels.search.index import DEVICES
 from kernels.search.metrics import METRICS
 from kernels.search.rows import LARGEST
 from kernels.search.voting import finite_weights
@@ -50,7 +51,7 @@ class KNeighborsClassifier(ClassifierMixin, BaseEstimator):
     `metric` is "minkowski" with `p` 1 or 2, or a metric of `kernels.knn`; "hamming" takes zeros and
     ones and, as in scikit-learn, gives the share that differ. Equal distances go to the earlier
     row. `algorithm` and `leaf_size` change nothing, and `n_jobs=None` leaves the threads to
-    `kernels.threads`.
+    `kernels.threads`. `device` is as in `kernels.knn`.
     """
 
     def __init__(
@@ -64,6 +65,7 @@ class KNeighborsClassifier(ClassifierMixin, BaseEstimator):
         metric: str = "minkowski",
         metric_params: None = None,
         n_jobs: int | None = None,
+        device: str = "cpu",
     ) -> None:
         self.n_neighbors = n_neighbors
         self.weights = weights
@@ -73,9 +75,11 @@ class KNeighborsClassifier(ClassifierMixin, BaseEstimator):
         self.metric = metric
         self.metric_params = metric_params
         self.n_jobs = n_jobs
+        self.device = device
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         whole_number("n_neighbors", self.n_neighbors)
+        one_of("device", self.device, DEVICES)
         one_of("algorithm", self.algorithm, ("auto", "brute"))
         one_of("metric_params", self.metric_params or None, [None])
         if not callable(self.weights):
@@ -106,10 +110,10 @@ class KNeighborsClassifier(ClassifierMixin, BaseEstimator):
         k, metric = self.n_neighbors if n_neighbors is None else n_neighbors, self.effective_metric_
         with self._threads():
             if X is None:
-                distances, indices = kernels.knn_self(self._points, k, metric)
+                distances, indices = kernels.knn_self(self._points, k, metric, self.device)
             else:
                 queries = validate_data(self, X, reset=False)
-                distances, indices = kernels.knn(queries, self._points, k, metric)
+                distances, indices = kernels.knn(queries, self._points, k, metric, self.device)
         if metric == "hamming":
             distances = distances / self.n_features_in_
         return (distances, indices) if return_distance else indices

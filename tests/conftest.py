@@ -14,10 +14,11 @@ def python():
     """Runs a fresh interpreter, by default on this checkout, and checks its exit status."""
 
     def run(*arguments, status=0, cwd=ROOT, **environment):
+        path = os.pathsep.join(filter(None, [str(cwd), os.environ.get("PYTHONPATH")]))
         done = subprocess.run(
             [sys.executable, *map(str, arguments)],
             cwd=cwd,
-            env=os.environ | {"PYTHONPATH": str(cwd)} | {k: str(v) for k, v in environment.items()},
+            env=os.environ | {"PYTHONPATH": path} | {k: str(v) for k, v in environment.items()},
             capture_output=True,
             text=True,
             timeout=400,

@@ -80,7 +80,7 @@ def are_defaults(parser: Parser, options: Any, *names: str) -> bool:
     return all(getattr(options, name) == parser.get_default(name) for name in names)
 
 
-def complain(error: Exception) -> None:
+def complain(error: Exception | str) -> None:
     print("error:", " ".join(str(error).split("\n")), file=sys.stderr)
 
 
@@ -96,7 +96,7 @@ def guarded(command: Callable[[], int]) -> int:
     except BrokenPipeError:  # as in `... | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
-    except (ValueError, OSError, ArithmeticError, MemoryError) as error:
+    except (ValueError, OSError, ArithmeticError, MemoryError, kernels.DeviceError) as error:
         complain(error)
         return BAD_INPUT
     except KeyboardInterrupt:

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kernels.arrays import Array, frozen
+from kernels.arrays import Array, as_matrix, frozen, one_of
+from kernels.cuda.index import Card, check_request, on_device
 from kernels.search.bits import Bits
 from kernels.search.codes import lossless_values
 from kernels.search.heap import check_k
@@ -13,21 +14,35 @@ from kernels.search.metrics import Rows
 from kernels.search.nearest import nearest
 from kernels.search.pairwise import all_scores
 from kernels.search.plan import choose_screen
-from kernels.search.rows import Space, checked
+from kernels.search.rows import Space
 
+DEVICES = ("cpu", "cuda")
 # An index is planned for this many queries of this many neighbours each.
 _EXPECTED_BATCH, _EXPECTED_K = 10_000, 8
 
 
-def _checked_points(points: ArrayLike | Bits) -> Array | Bits:
-    given = checked("points", points)
+def _checked(name: str, given: ArrayLike | Bits, device: str = "cpu") -> Any:
+    if isinstance(given, Bits):
+        return given
+    resident = on_device(name, given)
+    if resident is not None and device != "cuda":
+        raise ValueError(f'{name} are on a GPU; copy them to the host or search with device="cuda"')
+    return as_matrix(name, given) if resident is None else resident
+
+
+def _checked_points(points: ArrayLike | Bits, device: str) -> Any:
+    given = _checked("points", points, one_of("device", device, DEVICES))
     if not len(given):
         raise ValueError(f"there must be at least 1 point, but points has shape {given.shape}")
     return given
 
 
 def knn(
-    queries: ArrayLike | Bits, points: ArrayLike | Bits, k: int, metric: str = "euclidean"
+    queries: ArrayLike | Bits,
+    points: ArrayLike | Bits,
+    k: int,
+    metric: str = "euclidean",
+    device: str = "cpu",
 ) -> tuple[Array, Array]:
     """The `k` points nearest to each query, exactly.
 
@@ -36,40 +51,45 @@ def knn(
     queries, points : two-dimensional arrays of real numbers, or results of `pack_bits`
     k : how many neighbours
     metric : "euclidean", "sqeuclidean", "manhattan", "cosine" or "hamming"
+    device : "cpu", or "cuda" for bits and for bytes with Euclidean distance
 
     Returns
     -------
     distances, indices : (queries, k) arrays, each row ordered by distance, then by index.
         Distances are float64; Hamming counts are int32.
     """
-    given_points, given_queries = _checked_points(points), checked("queries", queries)
+    given_points, given_queries = (
+        _checked_points(points, device),
+        _checked("queries", queries, device),
+    )
     k = check_k(k, len(given_points), "points")
     space = Space.of(metric, given_points, given_queries)
-    asked, stored = space.rows("queries", given_queries), space.rows("points", given_points)
-    screen = choose_screen(asked, stored, space.metric, k, len(given_queries))
-    scores, indices = nearest(asked, stored, space.metric, screen, k)
+    if device == "cuda":
+        check_request(metric, k)
+        scores, indices = Card(given_points, space).search(given_queries, k)
+    else:
+        asked, stored = space.rows("queries", given_queries), space.rows("points", given_points)
+        screen = choose_screen(asked, stored, space.metric, k, len(given_queries))
+        scores, indices = nearest(asked, stored, space.metric, screen, k)
     return space.metric.report(scores), indices
 
 
-def knn_self(points: ArrayLike | Bits, k: int, metric: str = "euclidean") -> tuple[Array, Array]:
+def knn_self(
+    points: ArrayLike | Bits, k: int, metric: str = "euclidean", device: str = "cpu"
+) -> tuple[Array, Array]:
     """As `knn(points, points, k)`, but no row is its own neighbour. Its duplicates are."""
-    given = _checked_points(points)
-    k = check_k(k, len(given) - 1, "other points")
-    return without_own_rows(*knn(given, given, k + 1, metric))
-
-
-def without_own_rows(distances: Array, indices: Array) -> tuple[Array, Array]:
-    """Drop row i's neighbour i, or its last if earlier duplicates crowded i out."""
+    k = check_k(k, len(_checked_points(points, device)) - 1, "other points")
+    distances, indices = knn(points, points, k + 1, metric, device)
     own = indices == np.arange(len(indices))[:, None]
-    own[:, -1] |= ~own.any(axis=1)
-    return distances[~own].reshape(len(own), -1), indices[~own].reshape(len(own), -1)
+    own[:, -1] |= ~own.any(axis=1)  # earlier duplicates crowded the row itself out
+    return distances[~own].reshape(-1, k), indices[~own].reshape(-1, k)
 
 
 def pairwise_distances(
     a: ArrayLike | Bits, b: ArrayLike | Bits, metric: str = "euclidean"
 ) -> Array:
     """The distance from every row of `a` to every row of `b`, with the metrics of `knn`."""
-    left, right = checked("a", a), checked("b", b)
+    left, right = _checked("a", a), _checked("b", b)
     if left.shape[1] != right.shape[1]:
         raise ValueError(f"a has {left.shape[1]} columns, but b has {right.shape[1]}")
     space = Space.of(metric, left, right)
@@ -88,29 +108,36 @@ class Index:
     """Points prepared once for many calls of `search`.
 
     Later changes to `points` do not affect it: it keeps its own copy, unless they are a read-only
-    memory map.
+    memory map. With `device="cuda"` that copy is on the card.
     """
 
-    def __init__(self, points: ArrayLike | Bits, metric: str = "euclidean") -> None:
-        given = _checked_points(points)
-        self.metric, self.shape = metric, given.shape
+    def __init__(
+        self, points: ArrayLike | Bits, metric: str = "euclidean", device: str = "cpu"
+    ) -> None:
+        given = _checked_points(points, device)
+        self.metric, self.device, self.shape = metric, device, given.shape
         self._space = Space.of(metric, given)
+        if device == "cuda":
+            check_request(metric, 1)
+            self._card = Card(given, self._space)
+            return
         rows = self._space.rows("points", given)
         k = min(_EXPECTED_K, len(given))
         self._screen = choose_screen(rows, rows, self._space.metric, k, _EXPECTED_BATCH)
         self._dtype = rows.values.dtype
         self._rows: Rows | None = rows
+        callers = given.words if isinstance(given, Bits) else given
         if self._screen and not self._screen.coder:
             self._rows = None  # the screen is a copy already
-        elif not _is_read_only_map(given) and np.may_share_memory(
-            rows.values, given.words if isinstance(given, Bits) else given
-        ):
+        elif np.may_share_memory(rows.values, callers) and not _is_read_only_map(callers):
             self._rows = rows._replace(values=frozen(rows.values.copy()))
 
     def __len__(self) -> int:
         return self.shape[0]
 
     def __reduce__(self) -> tuple[Any, ...]:
+        if self.device == "cuda":
+            raise TypeError("an Index on a GPU cannot be pickled; pickle its points")
         # Panels are laid out for one kind of CPU, so a pickle holds the points.
         return Index, (self._points(), self.metric)
 
@@ -123,13 +150,17 @@ class Index:
         return Bits(values, self.shape[1]) if self._space.bits else values
 
     def search(self, queries: ArrayLike | Bits, k: int) -> tuple[Array, Array]:
-        """The same as `knn(queries, points, k, metric)`."""
-        given = checked("queries", queries)
+        """The same as `knn(queries, points, k, metric, device)`."""
+        given, space = _checked("queries", queries, self.device), self._space
         k = check_k(k, len(self), "points")
-        if self._space.bits == Space.of(self.metric, given).bits or not self._space.bits:
-            asked = self._space.rows("queries", given)
+        if self.device == "cuda":
+            check_request(self.metric, k)
+            scores, indices = self._card.search(given, k)
+            return space.metric.report(scores), indices
+        if not space.bits or Space.of(self.metric, given).bits:
+            asked = space.rows("queries", given)
             if self._rows or asked.values.dtype == self._dtype:
-                scores, indices = nearest(asked, self._rows, self._space.metric, self._screen, k)
-                return self._space.metric.report(scores), indices
+                scores, indices = nearest(asked, self._rows, space.metric, self._screen, k)
+                return space.metric.report(scores), indices
         # Lossless codes cannot express these queries, such as fractions against bytes.
         return knn(given, self._points(), k, self.metric)

@@ -4,9 +4,8 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from kernels.arrays import Array, as_matrix, frozen, one_of
+from kernels.arrays import Array, frozen, one_of
 from kernels.finite import check_finite, holds_everywhere
 from kernels.jit import inline, kernel
 from kernels.parallel import run_all, split
@@ -72,9 +71,12 @@ class Space(NamedTuple):
         bits = metric == "hamming" or (binary and metric in BIT_METRICS)
         return Space((BIT_METRICS if bits else METRICS)[metric], given[0].shape[1], bits)
 
-    def rows(self, name: str, given: Array | Bits) -> Rows:
+    def check_width(self, name: str, given: Any) -> None:
         if given.shape[1] != self.width:
             raise ValueError(f"{name} have {given.shape[1]} columns, but points have {self.width}")
+
+    def rows(self, name: str, given: Array | Bits) -> Rows:
+        self.check_width(name, given)
         if self.bits:
             return Rows(frozen(pack_bits(given).words), _NO_NORMS)
         values = _narrowest(name, given.unpack() if isinstance(given, Bits) else given)
@@ -83,10 +85,6 @@ class Space(NamedTuple):
         rows = Rows(values, np.empty(len(values)))
         run_all(lambda part: _sum_squares(rows.part(part)), split(len(values), self.width / 4))
         return rows
-
-
-def checked(name: str, given: ArrayLike | Bits) -> Array | Bits:
-    return given if isinstance(given, Bits) else as_matrix(name, given)
 
 
 def are_integers(a: Rows, b: Rows) -> bool:
