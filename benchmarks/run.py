@@ -19,7 +19,7 @@ from benchmarks.worker import serve
 
 _THREAD_VARIABLES = [f"{name}_NUM_THREADS" for name in ("NUMBA", "OMP", "OPENBLAS", "MKL")]
 # A slow implementation gets no more rounds once it has had three and used this many seconds.
-# An estimate gets one round.
+# An estimate, or a call that alone takes longer, gets one round.
 _ENOUGH_SECONDS = 6
 
 
@@ -118,7 +118,10 @@ class _Session:
             for place in range(len(entries))[:: -1 if number % 2 else 1]:
                 entry = entries[place]
                 slow = number >= 3 and spent[place] > _ENOUGH_SECONDS
-                if entry.status == OK and not slow and not (entry.estimate and entry.rounds):
+                once = entry.rounds and (
+                    entry.estimate or (entry.impl != "numba" and entry.seconds > _ENOUGH_SECONDS)
+                )
+                if entry.status == OK and not slow and not once:
                     start = perf_counter()
                     self._round(entry)
                     spent[place] += perf_counter() - start

@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -41,3 +42,21 @@ def outside_data():
         return Path(folder, name)
 
     return find
+
+
+@pytest.fixture
+def command(capsys):
+    """Runs an experiment's `main` here, checks its status, and returns what it printed."""
+
+    def run(module, *arguments, status=0):
+        try:
+            code = module.main(list(map(str, arguments)))
+        except SystemExit as stop:
+            code = stop.code
+        out, err = capsys.readouterr()
+        assert code == status, out + err
+        if status == 2 and not out:
+            return "".join(line for line in err.splitlines(True) if "Compiling" not in line)
+        return json.loads(out) if "--json" in arguments else out
+
+    return run

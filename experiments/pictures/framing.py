@@ -12,7 +12,7 @@ from experiments.pictures.opening import open_picture
 
 _SIDE = 72  # strokes are redrawn with the digit this many pixels tall or wide
 _FLAGGED_ONES = 300
-_MNIST_STROKE, _BOOK_STROKE = 0.125, 0.18  # as shares of the digit's size
+_STROKE = 0.125  # as a share of the digit's size
 
 
 def read_ink(path: Path) -> Array:
@@ -31,8 +31,8 @@ def _cropped(values: Array) -> Array:
     return values[ndimage.find_objects((values >= 0.5 * values.max()).view(np.int8))[0]]
 
 
-def _restroked(ink: Array, share: float) -> Array:
-    """The digit at the working size, with strokes of about `share` of that size."""
+def _restroked(ink: Array) -> Array:
+    """The digit at the working size, with strokes about as bold as the data sets'."""
     scale = _SIDE / max(ink.shape)
     if scale < 0.7:  # a hairline would fade away in shrinking
         ink = ndimage.maximum_filter(np.pad(ink, int(1 / scale)), round(1 / scale))
@@ -41,7 +41,7 @@ def _restroked(ink: Array, share: float) -> Array:
     # A long stroke's width is twice its area over its outline; pi / 4 corrects for counting steps.
     outline = np.pi / 4 * sum(np.count_nonzero(np.diff(mask, axis=axis)) for axis in (0, 1))
     width = 2.2 * mask.sum() / outline
-    growth = (share * _SIDE - width) / (2 - 2 * share)
+    growth = (_STROKE * _SIDE - width) / (2 - 2 * _STROKE)
     if growth >= 0:
         return _cropped(np.clip(growth + 1 - ndimage.distance_transform_edt(~mask), 0, 1))
     # Thinning goes only part of the way, so that the thinner parts of a stroke survive.
@@ -88,7 +88,7 @@ def _upright(digit: Array) -> Array:
 
 def like_mnist(ink: Array) -> Array:
     """Two 28 x 28 views of the digit: as it was written, and set upright."""
-    digit = _restroked(ink, _MNIST_STROKE)
+    digit = _restroked(ink)
     return np.rint([255 * _centred(view, 20, 28) for view in (digit, _upright(digit))]).astype(
         np.uint8
     )
@@ -108,13 +108,13 @@ def with_flagged_ones(known: Digits) -> Digits:
 
 
 def like_the_book(ink: Array) -> Array:
-    """32 x 32 bits: bold, as tall as the frame, and narrower than it."""
-    digit = _restroked(ink, _BOOK_STROKE)
+    """32 x 32 bits: upright, as tall as the frame, and about two thirds as wide."""
+    digit = _upright(_restroked(ink))
     height, width = digit.shape
     narrow = _resized(
         digit,
         height,
-        np.clip(width, min(1.5 * width, 0.45 * height), 0.7 * height),
+        np.clip(width, min(1.5 * width, 0.6 * height), 0.75 * height),
         Image.Resampling.BILINEAR,
     )
     return (_centred(narrow, 32, 32) > 0.5).astype(np.uint8)

@@ -1,0 +1,185 @@
+import csv
+import io
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from benchmarks import __main__ as suite
+from benchmarks import record, run
+from benchmarks.case import WrongAnswer
+from benchmarks.cases import CASES, select
+from benchmarks.jobs import Skip
+
+VERSION_1 = Path(__file__).parent / "version_1.json"
+
+
+def test_case_names_are_unique_and_versions_exist():
+    assert len({case.name for case in CASES}) == len(CASES)
+    assert all(set(case.impls) <= case.job.versions.keys() for case in CASES)
+
+
+@pytest.mark.parametrize("case", select("quick"), ids=lambda case: case.name)
+def test_right_answers_pass_and_a_spoilt_one_does_not(case):
+    for impl in ("python", "numpy", "numba"):
+        answer = case.prepare(impl if impl in case.impls else "numba").answer
+    spoilt = (answer[0], answer[1] * 1.001) if isinstance(answer, tuple) else np.roll(answer, 1, 0)
+    job = case.job._replace(versions={"numba": lambda inputs: lambda: spoilt})
+    with pytest.raises(WrongAnswer):
+        replace(case, job=job).prepare("numba")
+
+
+def test_what_is_absent_is_a_skip(monkeypatch):
+    monkeypatch.setenv("DIGITBENCH_FASHION", "no such folder")
+    with pytest.raises(Skip, match="Fashion-MNIST is not here"):
+        select("full", "Fashion")[0].prepare("numba")
+    with pytest.raises(Skip, match="absent is not installed"):
+        CASES[0].prepare("absent")
+
+
+def test_the_workload_follows_settings_and_code(monkeypatch):
+    case = select("quick", "vote")[0]
+    before = case.workload
+    assert replace(case, arguments=(1, 2, 3)).workload != before
+    monkeypatch.setattr(Path, "read_text", lambda *_: "edited")
+    assert case.workload != before
+
+
+def test_run_writes_a_new_file(python, tmp_path):
+    flags = (
+        "-m",
+        "benchmarks",
+        "run",
+        "-k",
+        "vote",
+        "--impl",
+        "numba",
+        "numpy",
+        "--rounds",
+        3,
+        "--threads",
+        1,
+    )
+    assert "numpy" in python(*flags, "-o", tmp_path / "run.json").stdout
+    saved = record.load(tmp_path / "run.json")
+    ours, theirs = saved.measurements
+    assert saved.complete and saved.peaks and saved.libraries["numba"] and saved.machine["cpu"]
+    assert (
+        len(ours.rounds) == len(theirs.rounds) == 3
+        and ours.compile_seconds > theirs.compile_seconds == 0
+    )
+    assert "never overwritten" in python(*flags, "-o", tmp_path / "run.json", status=2).stderr
+
+
+def test_a_crash_a_time_out_and_ctrl_c_lose_nothing(command, tmp_path, monkeypatch):
+    ask = run._Worker.ask
+
+    def troubled(worker, action, case, timeout):
+        if case.startswith("distances"):
+            worker.process.kill()
+        if case.startswith("search"):
+            raise KeyboardInterrupt
+        return ask(worker, action, case, 1e-4 if case.startswith("top-k") else timeout)
+
+    monkeypatch.setattr(run._Worker, "ask", troubled)
+    command(
+        suite,
+        "run",
+        "--preset",
+        "quick",
+        "--impl",
+        "numpy",
+        "--rounds",
+        1,
+        "-o",
+        tmp_path / "r.json",
+        status=130,
+    )
+    saved = record.load(tmp_path / "r.json")
+    crashed, late, finished = saved.measurements
+    assert "died" in crashed.reason and "took more than" in late.reason and finished.seconds > 0
+    assert not saved.complete
+
+
+def edited(tmp_path, change):
+    content = json.loads(VERSION_1.read_text())
+    change(content)
+    (tmp_path / "edited.json").write_text(json.dumps(content))
+    return tmp_path / "edited.json"
+
+
+@pytest.mark.parametrize("kind", ["table", "markdown", "csv", "html", "chart"])
+def test_version_1_opens(command, kind):
+    assert "5 votes, 20,000 rows" in command(suite, "report", VERSION_1, "--format", kind)
+
+
+def test_text_stays_text_and_a_wrong_answer_gets_no_ratio(command, tmp_path):
+    def plant(content):
+        for entry in content["measurements"]:
+            entry["case"] = "=1+1 <script>|$x^$"
+        content["measurements"][1].update(status="wrong", reason="<b>")
+
+    path = edited(tmp_path, plant)
+    page = command(suite, "report", path, "--format", "html")
+    assert "<script>" not in page and "<b><" not in page and "http" not in page
+    assert r"\<script\>\|" in command(suite, "report", path, "--format", "markdown")
+    rows = list(csv.DictReader(io.StringIO(command(suite, "report", path, "--format", "csv"))))
+    assert rows[0]["case"].startswith("'=") and not rows[1]["speed_up"] and rows[2]["speed_up"]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda content: content.update(version=2), "format version 2"),
+        (lambda content: content.pop("format"), "other kind"),
+        (lambda content: content.pop("measurements"), "lacks 'measurements'"),
+        (lambda content: content["measurements"][0].update(rounds=[[-1]]), "no valid times"),
+        (lambda content: content["measurements"][0].update(threads="two"), "threads is 'two'"),
+    ],
+)
+def test_damaged_files(command, tmp_path, change, message):
+    assert message in command(suite, "report", edited(tmp_path, change), status=2)
+    (tmp_path / "cut.json").write_bytes(VERSION_1.read_bytes()[:300])
+    assert "damaged" in command(suite, "compare", VERSION_1, tmp_path / "cut.json", status=2)
+
+
+def noisy(path, seed, factor=1.0, control=1.0, **changes):
+    rounds = (
+        factor * np.random.default_rng(seed).lognormal(0, 0.04, (7, 1)) * np.linspace(1, 1.1, 5)
+    )
+    entry = record.Measurement("case", "numba", 2, rounds=rounds.tolist(), control=[control] * 7)
+    record.Record(
+        machine={"cpu": changes.pop("cpu", "one")}, measurements=[replace(entry, **changes)]
+    ).save(path)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("changes", "verdict", "status"),
+    [
+        ({}, "within noise", 0),
+        ({"factor": 1.3}, "SLOWER", 1),
+        ({"factor": 0.7}, "faster", 0),
+        ({"factor": 1.3, "control": 1 / 1.3}, "within noise", 0),
+        ({"factor": 1.3, "workload": "other"}, "workload differs", 0),
+        ({"status": "wrong"}, "BROKEN", 1),
+        ({"cpu": "other"}, "machines differ in cpu", 0),
+    ],
+)
+def test_compare(command, tmp_path, changes, verdict, status):
+    for seed in range(5):
+        files = noisy(tmp_path / "a.json", seed), noisy(tmp_path / "b.json", 10 + seed, **changes)
+        assert verdict in command(suite, "compare", *files, "--fail-on-regression", status=status)
+    other_threads = noisy(tmp_path / "c.json", 0, threads=1)
+    assert "thread counts differ" in command(suite, "compare", files[0], other_threads, status=2)
+
+
+def test_the_pytest_face_and_its_json(python, command, tmp_path):
+    saved = tmp_path / "pytest.json"
+    out = python(
+        "-m", "pytest", "benchmarks", "--benchmark-only", "-k", "vote", f"--benchmark-json={saved}"
+    ).stdout
+    assert "benchmark 'vote: 5 votes" in out
+    assert "1.00x" in command(suite, "compare", saved, saved, "--fail-on-regression")
