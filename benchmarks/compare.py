@@ -66,7 +66,7 @@ def warnings(old: Record, new: Record) -> list[str]:
     threads = [sorted({m.threads for m in record.measurements}) for record in (old, new)]
     if threads[0] != threads[1]:
         found.append(
-            f"The thread counts differ ({threads[0]}, then {threads[1]}); only equal ones are compared."
+            f"The thread counts differ ({threads[0]}, then {threads[1]}). Equal ones are compared."
         )
     if lonely := _by_key(old).keys() ^ _by_key(new).keys():
         found.append(f"{len(lonely)} measurements are in only one of the files.")

@@ -106,7 +106,7 @@ def _spinner(step: Any) -> Any:
 
 
 def peak(kind: str, threads: int) -> float:
-    """Multiply-adds a second of a loop that does nothing else. One sample takes about a millisecond."""
+    """Multiply-adds a second of a loop of nothing else, over about a millisecond."""
     step, dtype, per_byte = _KINDS[kind]
     arrays = [
         aligned_zeros((_DEPTH, _BYTES // np.dtype(dtype).itemsize), dtype) for _ in range(threads)

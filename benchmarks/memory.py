@@ -14,7 +14,7 @@ def _status(field: str) -> int:
 
 
 def with_extra_memory(call: Call) -> tuple[Any, int]:
-    """The call's result, and the most bytes that it added to the process. Only Linux tells: else 0."""
+    """The call's result, and the most bytes that it added to the process (0 except on Linux)."""
     try:
         with suppress(AttributeError, TypeError):
             ctypes.CDLL(None).malloc_trim(0)  # or reusing freed memory would look free

@@ -129,5 +129,5 @@ def load(path: Path) -> Record:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise ValueError(f"{path} is damaged or not a result file: {cause}") from error
     raise ValueError(
-        f"{path} has format version {version}; this release reads up to {VERSION}, so upgrade digitbench"
+        f"{path} has format version {version}; this release reads up to {VERSION}. Upgrade it."
     )

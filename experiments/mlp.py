@@ -118,8 +118,8 @@ def run(options: Any) -> Report:
         ]
         sections += [
             table(pairs, ["Numerical gradient", "Back-propagation"], 0),
-            f"Gradient check of a 3-5-3 network: relative error {tiny.relative_error:.1e} (limit 1e-9)"
-            f"\nEvery parameter of the real network, on 32 rows: {whole}",
+            f"Gradient check of a 3-5-3 network: relative error {tiny.relative_error:.1e} "
+            f"(limit 1e-9)\nEvery parameter of the real network, on 32 rows: {whole}",
         ]
         details["gradient_check"] = {"passed": checks_pass, "relative_error": tiny.relative_error}
     sections.append(
@@ -135,7 +135,8 @@ def run(options: Any) -> Report:
         )
         axes.set_title(title)
 
-    title = f"{'-'.join(map(str, network.sizes))} network, {options.preset} preset: {len(problem.x):,} training digits"
+    shape = "-".join(map(str, network.sizes))
+    title = f"{shape} network, {options.preset} preset: {len(problem.x):,} training digits"
     figures = printed(options), f"{1 - errors / total:.2%} test accuracy"
     return Report(title, data.description, *figures, results, sections, details, plot, checks_pass)
 

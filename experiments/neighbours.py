@@ -51,7 +51,7 @@ class Experiment:
 
     @property
     def main_k(self) -> int:
-        """The k that totals, trials and plots are about: the documents' own, if it was asked for."""
+        """The k that totals, trials and plots are about: 3, as in the documents, if asked for."""
         return 3 if 3 in self.ks else self.ks[0]
 
     def predictions(self, answer: Answer) -> dict[int, Array]:
@@ -98,10 +98,8 @@ class Experiment:
             ]
             sections.append(table(trials, ["Trial", "Answer", "Truth", ""]))
         if len(errors) > 1:
-            rows = [
-                ["Errors", *errors.values()],
-                ["Expected", *(self.known.get(k, "") for k in errors)],
-            ]
+            rows: list[list[Any]] = [["Errors", *errors.values()]]
+            rows += [["Expected", *(self.known.get(k, "") for k in errors)]] * bool(self.known)
             sections.append(table(rows, ["k", *map(str, errors)]))
         sections.append(table([["Errors", *by_class.values()]], ["Digit", *by_class]))
         if test.names and 0 < len(misread) <= 40:

@@ -111,7 +111,8 @@ def _how_it_ended(data: Dataset, options: Any, log: Any) -> str:
         return f"{ending}."
     return (
         f"{ending}{f', past the printed cap of {DOCUMENTS_CAP:,}' * (last >= DOCUMENTS_CAP)}; "
-        "the document stops at 469 with 0.90167.\nThe stop epoch differs because the run is chaotic: "
+        "the document stops at 469 with 0.90167.\n"
+        "The stop epoch differs because the run is chaotic: "
         "after about epoch 100, the order of a floating-point sum changes everything."
     )
 

@@ -37,8 +37,10 @@ class Problem:
         return self.network.sizes, self.network.activation, self.network.output, self.l2
 
     def objective(self) -> kernels.Objective:
-        sizes, *rest = self.model
-        return kernels.Objective(self.x, self.targets, sizes[1:-1], *rest, self.network.dtype)
+        sizes, activation, output, l2 = self.model
+        return kernels.Objective(
+            self.x, self.targets, sizes[1:-1], activation, output, l2, self.network.dtype
+        )
 
     def batches(self, progress: Progress) -> Iterator[list[tuple[Array, float]]]:
         """Adam's rows and rates, epoch by epoch, for versions that do not make their own."""
@@ -67,20 +69,28 @@ def one_hot(data: Dataset, labels: Array) -> Array:
 
 
 def with_numba(problem: Problem, progress: Progress) -> Answer:
-    start = problem.objective(), problem.theta
+    objective, theta = problem.objective(), problem.theta
 
     def done(steps: int, loss: float) -> None:
         progress(steps, problem.steps)
 
     if problem.method == "descent":
         fit = kernels.gradient_descent(
-            *start, problem.rate, problem.steps, problem.stop_accuracy, done
+            objective, theta, problem.rate, problem.steps, problem.stop_accuracy, done
         )
     elif problem.method == "conjugate":
-        fit = kernels.conjugate_gradient(*start, problem.steps, done)
+        fit = kernels.conjugate_gradient(objective, theta, problem.steps, done)
     else:
-        recipe = problem.rate, problem.steps, problem.batch_size
-        fit = kernels.adam(*start, *recipe, schedule="cosine", seed=problem.seed, progress=done)
+        fit = kernels.adam(
+            objective,
+            theta,
+            problem.rate,
+            problem.steps,
+            problem.batch_size,
+            schedule="cosine",
+            seed=problem.seed,
+            progress=done,
+        )
     outputs = problem.network.predict(fit.theta, problem.test_x)
     passes = len(fit.losses) if problem.method == "adam" else fit.evaluations
     return Answer(fit.theta, outputs, fit.losses, np.array(fit.accuracies, float, ndmin=1), passes)
@@ -111,7 +121,8 @@ def _with_reference(
         theta, losses = library.adam(model, theta, x, targets, problem.batches(progress))
     if not np.isfinite(theta).all():
         raise kernels.DivergenceError("training diverged; try a lower rate")
-    return Answer(*map(np.array, (theta, model.predict(theta, test_x), losses, accuracies)))
+    outputs = np.array(model.predict(theta, test_x))
+    return Answer(np.array(theta), outputs, np.array(losses), np.array(accuracies))
 
 
 def with_numpy(problem: Problem, progress: Progress) -> Answer:

@@ -138,8 +138,8 @@ def descent_problem(experiment: str, *arguments: str) -> Any:
 def _descending(load: Any, task: Any) -> Call:
     from experiments.reference.network_numpy import descend
 
-    arguments = *load(task), task.rate, task.steps, task.stop_accuracy
-    return lambda: descend(*arguments, lambda epoch: False)[0]
+    arguments: Any = *load(task), task.rate, task.steps, task.stop_accuracy, lambda epoch: False
+    return lambda: descend(*arguments)[0]
 
 
 def numba_descent(task: Any) -> Call:

@@ -95,7 +95,7 @@ def torch_vote(labels: Array) -> Call:
 
 
 def are_winners(labels: Array, answer: Any) -> bool:
-    tallies = zip(map(Counter, labels[:2000].tolist()), answer, strict=False)
+    tallies: Any = zip(map(Counter, labels[:2000].tolist()), answer, strict=False)
     return len(answer) == len(labels) and all(t[int(w)] == max(t.values()) for t, w in tallies)
 
 

@@ -76,8 +76,9 @@ def groups(record: Record) -> list[Group]:
 def origin(record: Record) -> str:
     machine = record.machine
     return (
-        f"{machine.get('cpu', 'Unknown CPU')}, {machine.get('cpus', '?')} CPUs; preset {record.preset}; "
-        f"commit {record.commit}; {record.created[:10]}{'' if record.complete else '; unfinished'}."
+        f"{machine.get('cpu', 'Unknown CPU')}, {machine.get('cpus', '?')} CPUs; "
+        f"preset {record.preset}; commit {record.commit}; "
+        f"{record.created[:10]}{'' if record.complete else '; unfinished'}."
     )
 
 

@@ -34,7 +34,7 @@ class Entry(NamedTuple):
     path: str  # for messages
     folder: str
     name: str
-    open: Callable[[], IO[bytes]]
+    open: Callable[[], IO[Any]]
 
     @staticmethod
     def of(path: str | Path) -> "Entry":
@@ -45,11 +45,12 @@ class Entry(NamedTuple):
 @contextmanager
 def blaming(path: str | Path, *also: type[Exception]) -> Iterator[None]:
     """Turn what a library raises about a damaged file into our own error."""
+    faults = _DAMAGE + also
     try:
         yield
     except DataError:
         raise
-    except (*_DAMAGE, *also) as error:
+    except faults as error:
         cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
         raise DataError(f"{path}: cannot be read: {cause}") from error
 

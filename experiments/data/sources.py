@@ -82,7 +82,8 @@ def _digits(arrays: Roles, part: str, source: Path) -> Digits:
     images, labels = arrays[part, "images"], np.atleast_1d(arrays[part, "labels"].squeeze())
     if labels.ndim != 1 or labels.dtype.kind not in "biufU":
         raise DataError(
-            f"{source}: the {part} labels must be one number or word per image, not {labels.dtype} of shape {labels.shape}"
+            f"{source}: the {part} labels must be one number or word per image, "
+            f"not {labels.dtype} of shape {labels.shape}"
         )
     if labels.dtype.kind != "U":
         if not (abs(labels) < 2.0**53).all() or (labels != labels.astype(np.int64)).any():
@@ -94,7 +95,8 @@ def _digits(arrays: Roles, part: str, source: Path) -> Digits:
         images = images.squeeze(3 if images.shape[3] == 1 else 1)
     if images.ndim not in (2, 3) or len(images) != len(labels):
         raise DataError(
-            f"{source}: has {len(labels):,} {part} labels, which do not fit grey images of shape {images.shape}"
+            f"{source}: has {len(labels):,} {part} labels, "
+            f"which do not fit grey images of shape {images.shape}"
         )
     if images.ndim == 2:
         side = math.isqrt(images.shape[1])
@@ -127,7 +129,7 @@ def grey_digits(source: Path | None, seed: int = 0) -> Dataset:
     found, note = [_digits(arrays, part, source) for part in parts], ""
     if len(found) == 1:
         found = list(_hold_out(found[0], seed, source))
-        note = f"; it has one part, so {len(found[1]):,} images are held out for testing, with seed {seed}"
+        note = f"; with no test part, {len(found[1]):,} images are held out, by seed {seed}"
     train, test = found
     if (
         train.images.shape[1:] != test.images.shape[1:]

@@ -112,8 +112,8 @@ def _layout(head: list[Line], path: str) -> tuple[_Layout, list[Line]]:
     side = math.isqrt(len(used) - 1)
     if not named and side * side != len(used) - 1:
         raise DataError(
-            f"{path}, line {head[start][0]}: {len(used)} columns are not a label and a square image; "
-            'if there is a label, add a header row that names it "label"'
+            f"{path}, line {head[start][0]}: {len(used)} columns are not a label and a square "
+            'image; if there is a label, add a header row that names it "label"'
         )
     label = named[0] if named else _label_by_content(rows[start:], (used[0], used[-1]), path)
     used.remove(label)
@@ -136,7 +136,8 @@ def _explain(lines: list[Line], layout: _Layout, path: str) -> DataError:
         for column in layout.pixels:
             if not _is_number(fields[column]):
                 return DataError(
-                    f"{path}, line {number}, column {column + 1}: {fields[column][:20]!r} is not a number"
+                    f"{path}, line {number}, column {column + 1}: "
+                    f"{fields[column][:20]!r} is not a number"
                 )
     return DataError(f"{path}, lines {lines[0][0]} to {lines[-1][0]}: cannot be read as numbers")
 

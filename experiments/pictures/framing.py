@@ -1,6 +1,7 @@
 """Redrawing strokes the way a data set's digits are drawn."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -22,8 +23,8 @@ def read_ink(path: Path) -> Array:
         raise DataError(f"{path}: is blank; no digit was found in it") from None
 
 
-def _resized(values: Array, height: float, width: float, how: Image.Resampling) -> Array:
-    size = max(1, round(width)), max(1, round(height))
+def _resized(values: Array, shape: Any, how: Image.Resampling) -> Array:
+    size = max(1, round(shape[1])), max(1, round(shape[0]))
     return np.asarray(Image.fromarray(values.astype(np.float32)).resize(size, how))
 
 
@@ -36,7 +37,7 @@ def _restroked(ink: Array) -> Array:
     scale = _SIDE / max(ink.shape)
     if scale < 0.7:  # a hairline would fade away in shrinking
         ink = ndimage.maximum_filter(np.pad(ink, int(1 / scale)), round(1 / scale))
-    smooth = _resized(ink, *np.multiply(ink.shape, scale), Image.Resampling.BICUBIC)
+    smooth = _resized(ink, np.multiply(ink.shape, scale), Image.Resampling.BICUBIC)
     mask = np.pad(smooth > 0.45 * smooth.max(), 10)
     # A long stroke's width is twice its area over its outline; pi / 4 corrects for counting steps.
     outline = np.pi / 4 * sum(np.count_nonzero(np.diff(mask, axis=axis)) for axis in (0, 1))
@@ -51,9 +52,9 @@ def _restroked(ink: Array) -> Array:
 
 
 def _centred(digit: Array, size: int, side: int) -> Array:
-    """Scaled to fit `size`, with its centre of mass in the middle of a square, as far as it fits."""
+    """Scaled to fit `size`, with its centre of mass near the middle of a square."""
     small = _resized(
-        digit, *np.multiply(digit.shape, size / max(digit.shape)), Image.Resampling.HAMMING
+        digit, np.multiply(digit.shape, size / max(digit.shape)), Image.Resampling.HAMMING
     )
     masses = small.sum(axis=1), small.sum(axis=0)
     corner = np.rint(
@@ -80,8 +81,7 @@ def _upright(digit: Array) -> Array:
     )
     return _resized(
         straight,
-        len(straight),
-        min(straight.shape[1], 0.8 * len(straight)),
+        (len(straight), min(straight.shape[1], 0.8 * len(straight))),
         Image.Resampling.BILINEAR,
     )
 
@@ -95,7 +95,7 @@ def like_mnist(ink: Array) -> Array:
 
 
 def with_flagged_ones(known: Digits) -> Digits:
-    """Much of the world starts a 1 with an upstroke; MNIST's writers hardly do. Add some that have one."""
+    """Add ones with an upstroke. Much of the world writes them so; MNIST's writers hardly do."""
     ones, random = known.images[known.labels == 1][:_FLAGGED_ONES], np.random.default_rng(0)
     top, left = np.divmod((ones > 128).reshape(len(ones), -1).argmax(axis=1), 28)
     angles, lengths = random.uniform([0.6, 5], [1.0, 12], (len(ones), 2)).T[:, :, None, None]
@@ -104,7 +104,7 @@ def with_flagged_ones(known: Digits) -> Digits:
     flags = np.clip(1.7 - np.hypot(y - along * np.cos(angles), x + along * np.sin(angles)), 0, 1)
     drawn = [255 * _centred(_cropped(one), 20, 28) for one in np.maximum(ones / 255, flags)]
     labels = np.concatenate([known.labels, np.ones(len(drawn), known.labels.dtype)])
-    return Digits(np.concatenate([known.images, np.uint8(drawn)]), labels)
+    return Digits(np.concatenate([known.images, np.array(drawn, np.uint8)]), labels)
 
 
 def like_the_book(ink: Array) -> Array:
@@ -113,8 +113,7 @@ def like_the_book(ink: Array) -> Array:
     height, width = digit.shape
     narrow = _resized(
         digit,
-        height,
-        np.clip(width, min(1.5 * width, 0.6 * height), 0.75 * height),
+        (height, np.clip(width, min(1.5 * width, 0.6 * height), 0.75 * height)),
         Image.Resampling.BILINEAR,
     )
     return (_centred(narrow, 32, 32) > 0.5).astype(np.uint8)

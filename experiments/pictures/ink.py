@@ -36,7 +36,7 @@ def _on_flat_ground(colours: Array) -> Array | None:
         plain, bold = np.count_nonzero(gaps <= 2), np.count_nonzero(gaps > max(2, gaps.max() / 2))
         # Many pixels in between are shading, not the edges of strokes.
         if plain >= least_share * gaps.size and gaps.size - plain - bold < max(
-            0.05 * gaps.size, bold
+            0.05 * gaps.size, int(bold)
         ):
             return _gaps(colours, ground) / np.float32(255)
     return None

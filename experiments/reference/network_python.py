@@ -45,7 +45,8 @@ class Model(NamedTuple):
 
     def forward(self, layers: list[Layer], row: Vector) -> tuple[list[Vector], Vector]:
         """Each layer's input, with a 1 for the bias, and the logits."""
-        inputs, z = [], row
+        inputs: list[Vector] = []
+        z = row
         for layer in layers:
             a = [*(map(_ACTIVATIONS[self.activation][0], z) if inputs else z), 1.0]
             inputs.append(a)

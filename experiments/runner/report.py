@@ -65,7 +65,9 @@ class Report:
                 action = "Compiling" if result.compiled else "Loading"
                 yield f"{action} the kernels took {duration(result.preparation_seconds)} besides."
             if result.slice:
-                yield f"~ {name} is estimated from, and checked on, {result.slice}; --full runs all."
+                yield f"~ {name} is an estimate, timed and checked on {result.slice}."
+        if any(result.slice for result in self.results):
+            yield "--full runs the references whole."
 
     def as_text(self, threads: int) -> str:
         headers = ["Version", "Errors", "Median time", "Spread", "Numba's speed-up"]

@@ -105,6 +105,7 @@ def on_device(name: str, given: Any) -> DeviceRows | None:
 
 def _source(name: str, given: Any, space: Space) -> tuple[Any, int]:
     """Rows of bytes, on the host or the card, and what they hold."""
+    rows: Any
     if isinstance(given, DeviceRows):
         space.check_width(name, given)
         rows, dtype, bits = given, given.dtype, layout.LOOSE_BITS

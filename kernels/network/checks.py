@@ -71,7 +71,8 @@ class GradientCheck:
     def __str__(self) -> str:
         wrong = len(self.wrong)
         head = (
-            f"{'passed' if self.passed else 'FAILED'}: {wrong:,} of {len(self.numeric):,} entries wrong, "
+            f"{'FAILED' if wrong else 'passed'}: "
+            f"{wrong:,} of {len(self.numeric):,} entries wrong, "
             f"{len(self.kinks):,} at a kink, relative error {self.relative_error:.1e}"
         )
         lines = (

@@ -76,7 +76,7 @@ class Objective:
         inputs, wanted = as_matrix("x", x), as_matrix("targets", targets)
         if len(inputs) != len(wanted) or not len(inputs):
             raise ValueError(
-                f"x has {len(inputs)} rows and targets {len(wanted)}; both need the same, at least 1"
+                f"x has {len(inputs)} rows and targets {len(wanted)}; both need the same number"
             )
         refuse_entries("targets", wanted, ~((wanted >= 0) & (wanted <= 1)), "be from 0 to 1")
         if not 0 <= l2 < math.inf:

@@ -38,7 +38,7 @@ def float_coder(points: Rows, metric: Metric) -> Coder:
 def byte_coder(coder: Coder, y: Array) -> Coder:
     """`coder`, rounding to bytes so that about one in a thousand entries of `y` is clipped."""
     shift = y.mean(axis=0, dtype=np.float64).astype(np.float32)
-    sizes = abs(y - shift).reshape(-1)
+    sizes = abs(y[: max(32, 2**15 // y.shape[1])] - shift).reshape(-1)
     rank = int(0.999 * len(sizes))
     reach = max(float(np.partition(sizes, rank)[rank]), 1e-4)
     return replace(coder, shift=shift, scale=float(np.float32(127 / reach)))

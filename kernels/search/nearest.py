@@ -1,11 +1,12 @@
 """Sharing a search among threads, and running each share on the planned screen."""
 
+import zlib
 from typing import Any
 
 import numpy as np
 
-from kernels.arrays import Array
-from kernels.parallel import LONGEST_TASK, run_all, split
+from kernels.arrays import Array, round_up
+from kernels.parallel import LONGEST_TASK, WORTH_A_THREAD, run_all, split
 from kernels.search.cells import cell_loop
 from kernels.search.codes import BLOCK_BYTES, Codes, lossless_words
 from kernels.search.heap import empty_heaps, sort_heaps, top_k
@@ -30,18 +31,22 @@ _NO_ORDER = np.empty(0, np.int64)
 _ROUNDS = (0.0, 0.2, 1.0)
 
 
-def _pieces(span: slice, queries: Rows, points_each: int = 1) -> list[tuple[int, int]]:
-    """`span` in pieces short enough for Ctrl-C, even if every point has to be rescored."""
-    count, width = queries.values.shape
-    size = max(1, 16 * LONGEST_TASK // (count * (width + 64) * points_each))
-    size += -size % PANEL if points_each == 1 else 0
+def _pieces(span: slice, cost: int, multiple: int = PANEL, count: int = 1) -> list[tuple[int, int]]:
+    """`span` in `count` pieces, or more if Ctrl-C would wait too long for items of this cost."""
+    size = min(16 * LONGEST_TASK // cost, (span.stop - span.start) // count)
+    size = round_up(max(1, size), multiple)
     return [(first, min(first + size, span.stop)) for first in range(span.start, span.stop, size)]
+
+
+def _worst_cost(queries: Rows) -> int:
+    """Of one point, if every query has to rescore it."""
+    return len(queries.values) * (queries.values.shape[1] + 64)
 
 
 def _by_rows(queries: Rows, points: Rows, metric: Metric, span: slice, k: int) -> Any:
     heaps = empty_heaps(len(queries.values), k)
     scan = row_loop(capped_distance(metric, queries, points))
-    for piece in _pieces(span, queries):
+    for piece in _pieces(span, _worst_cost(queries)):
         scan(queries, points, *piece, heaps)
     return heaps
 
@@ -52,7 +57,7 @@ def _by_lossless_codes(queries: Rows, screen: Screen, span: slice, k: int) -> An
         tile_loop(screen.step, collect_exact),
         screen.query_side(lossless_words(queries.values)),
     )
-    for piece in _pieces(span, queries):
+    for piece in _pieces(span, _worst_cost(queries)):
         scan(side, (screen.panels, screen.terms), *piece, (selection,))
     return selection[:2]
 
@@ -72,15 +77,16 @@ def _by_lossy_codes(
     collect, rescore = rescorer(capped_distance(metric, queries, points))
     sides = screen.query_side(codes.words), (screen.panels, screen.terms)
     if cells is None:
-        for piece in _pieces(span, queries):
+        # In scattered order, so that sorted points do not improve on the best at every step.
+        pieces = _pieces(span, _worst_cost(queries), count=16 if count >= _FEW_QUERIES else 1)
+        for piece in sorted(pieces, key=lambda piece: zlib.crc32(b"%d" % piece[0])):
             tile_loop(screen.step, collect)(*sides, *piece, state)
         rescore(state)
         return selection[:2]
     bounds, limits = cells.bounds(codes.words), selection.limits.copy()
     scratch = np.empty_like(codes.words), np.empty(count, np.int32)
-    pieces = _pieces(
-        slice(0, cells.centres.count), queries, 1 + screen.count // cells.centres.count
-    )
+    cell_cost = _worst_cost(queries) * screen.count // cells.centres.count
+    pieces = _pieces(slice(0, cells.centres.count), cell_cost, multiple=1)
     for share in _ROUNDS:
         for piece in pieces:
             cell_loop(collect, rescore)(
@@ -106,6 +112,9 @@ def nearest(
         most = int(BLOCK_BYTES / (2 * LANES * pair_cost + 16 * k))
         most = min(_MOST_QUERIES, max(_FEW_QUERIES, most))
         query_cost = min(pair_cost * total + 500 * k, LONGEST_TASK / most)
+        most = max(
+            most, int(8 * WORTH_A_THREAD / query_cost)
+        )  # or Python would take most of the time
         blocks, spans = split(count, query_cost, ROWS, most), [slice(0, total)]
     all_codes = None
     if coder and cells and count >= _FEW_QUERIES:  # neighbouring queries visit the same cells
@@ -121,7 +130,7 @@ def nearest(
         if screen is None:
             heaps = _by_rows(asked, points, metric, span, k)
         elif isinstance(screen, Planes):
-            heaps = screen.search(asked.values, _pieces(span, asked), k)
+            heaps = screen.search(asked.values, _pieces(span, _worst_cost(asked)), k)
         elif coder is None:
             heaps = _by_lossless_codes(asked, screen, span, k)
         else:

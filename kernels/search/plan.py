@@ -1,9 +1,9 @@
 """Choosing how to search. Every choice gives the same answer, so this is about time alone.
 
 The candidates are no screen at all (few queries), lossless codes (bits and bytes), float32 codes,
-byte codes, and byte codes of principal components; the last two with or without cells. How many points a byte code fails to exclude
-depends on the data, so it is measured on a sample when the search is long enough to repay that.
-Costs are rough counts of CPU cycles.
+byte codes, and byte codes of principal components; the last two with or without cells. How many
+points a byte code fails to exclude depends on the data, so it is measured on a sample when the
+search is long enough to repay that. Costs are rough counts of CPU cycles.
 """
 
 from collections.abc import Iterator
@@ -23,8 +23,6 @@ from kernels.search.screen import Screen, pack, pack_lossy
 from kernels.search.tile import HAMMING
 from kernels.simd import target
 
-_PROBES = 12
-_TRIAL_POINTS = 1024
 _SET_UP = 300_000  # the Python around fitting and packing one lossy screen
 _WORD = 1 / 16 if target.AVX512 else 1 / 5  # one word of one pair in the tile loop
 
@@ -33,6 +31,7 @@ class _Costs:
     def __init__(self, queries: Rows, points: Rows, batch: int, k: int) -> None:
         self.count, self.width = points.values.shape
         self.batch, self.k = batch, k
+        self.probes, self.trial_points = min(12, 2 + batch // 100), min(1024, 64 + self.count // 16)
         self.row_bytes = points.values[0].nbytes
         self.exact = 20 + self.width * (0.15 if are_integers(queries, points) else 0.2)
 
@@ -71,7 +70,10 @@ class _Costs:
         return min((flat, False), (in_cells + 20 * _SET_UP, True))
 
     def trial(self) -> float:
-        return self.row_by_row(_PROBES) + 60_000 * self.width + 10 * _SET_UP
+        return self.row_by_row(self.probes) + 4 * (self.trial_points * self.width + _SET_UP)
+
+    def projecting(self) -> float:
+        return 60_000.0 * self.width
 
 
 def _surviving_share(coder: Coder, probes: Rows, kth_scores: Array, points: Rows) -> float:
@@ -82,9 +84,9 @@ def _surviving_share(coder: Coder, probes: Rows, kth_scores: Array, points: Rows
     return float((screen.scores(codes.words, np.float64) <= limits[:, None]).mean())
 
 
-def _byte_coders(plain: Coder, points: Rows) -> Iterator[Coder]:
+def _byte_coders(plain: Coder, points: Rows, project: bool) -> Iterator[Coder]:
     """From the shortest code to the longest."""
-    if plain.metric.power == 2:
+    if project and plain.metric.power == 2:
         yield from projected_coders(plain, points)
     if len(plain.centre) <= WIDEST_BYTES:
         yield byte_coder(plain, plain.floats(sample(points, 256))[0])
@@ -94,9 +96,9 @@ def _try_byte_codes(
     queries: Rows, points: Rows, metric: Metric, costs: _Costs, best: float
 ) -> Screen | None:
     """A screen of byte codes, if any promises to cost less than `best`."""
-    probes, tried = sample(queries, _PROBES, offset=0.1), sample(points, _TRIAL_POINTS, offset=0.3)
+    probes, tried = sample(queries, costs.probes, 0.1), sample(points, costs.trial_points, 0.3)
     kth_scores, chosen = None, None
-    for coder in _byte_coders(float_coder(points, metric), points):
+    for coder in _byte_coders(float_coder(points, metric), points, best > 4 * costs.projecting()):
         if costs.bytes(coder, 0)[0] >= 0.9 * best:
             break
         if kth_scores is None:
@@ -119,9 +121,9 @@ def choose_screen(
     plain_cost = costs.lossless() if lossless else costs.floats()
     if costs.row_by_row(batch) <= plain_cost:
         return None
-    if metric.float_step and plain_cost > 4 * costs.trial():
-        if screen := _try_byte_codes(queries, points, metric, costs, plain_cost):
-            return screen
+    worth_a_trial = metric.float_step and plain_cost > 4 * costs.trial()
+    if worth_a_trial and (screen := _try_byte_codes(queries, points, metric, costs, plain_cost)):
+        return screen
     # Planes pay once they fill a panel, for as long as a panel fits the second-level cache.
     if (
         metric.integer_step is HAMMING

@@ -104,7 +104,8 @@ def _capped(exact: Any, rough: Any) -> Any:
     def distance(a: Rows, i: int, b: Rows, j: int, cap: float) -> float:
         if rough is not None and a.values.shape[1] >= 32 and cap < 1e37:
             # A float32 sum of n terms is within n roundings of the truth, underflow aside.
-            if rough(a, i, b, j) > cap * (1 + (a.values.shape[1] + 8) * 2.0**-23) + 1e-30:
+            margin = cap * (a.values.shape[1] + 8) * 2.0**-23 + 1e-30
+            if rough(a, i, b, j) > cap + margin:
                 return np.inf
         return exact(a, i, b, j)
 

@@ -18,13 +18,14 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba.extending import intrinsic
 
 from kernels.arrays import Array
 from kernels.jit import inline, kernel
 from kernels.simd import target
 from kernels.simd.arithmetic import fma, magnitude, sum_of
-from kernels.simd.block import Block
-from kernels.simd.memory import load, load_some, spread, zeros
+from kernels.simd.block import Block, BlockType
+from kernels.simd.memory import load, load_some, shape_of, spread, zero_block, zeros
 from kernels.simd.packed import BYTE_BIAS, add_bits, add_bytes, dot_bytes, min_bytes
 
 _ONE_REGISTER = target.REGISTER_BYTES // 4
@@ -131,9 +132,18 @@ def terms_of(codes: Array, term: Any) -> Array:
 def interleave(codes: Array, panels: Array) -> None:
     for panel in range(len(panels)):
         rows = codes[panel * LANES : (panel + 1) * LANES]
-        for word in range(codes.shape[1]):
+        for first in range(0, codes.shape[1], 16):  # a cache line of each row at a time
+            lines = panels[panel, first : first + 16]
             for lane in range(len(rows)):
-                panels[panel, word, lane] = rows[lane, word]
+                source = rows[lane, first:]
+                for word in range(len(lines)):
+                    lines[word, lane] = source[word]
+
+
+@intrinsic
+def _tile_of(_: Any, codes: Any) -> Any:
+    """Zeros for a full tile. float64 sums take twice the registers, so they get half the rows."""
+    return zero_block(BlockType(codes.dtype, ROWS * 32 // codes.dtype.bitwidth, LANES), codes)
 
 
 @cache
@@ -154,13 +164,14 @@ def tile_loop(step: Step, collect: Any) -> Any:
     def scan(queries: Any, points: Any, first: int, stop: int, state: Any) -> None:
         """Score at least the points from `first` to `stop`: panels are never split."""
         codes = queries[0]
+        many, one = _tile_of(codes), zeros(codes, 1, LANES)
         for panel in range(first // LANES, (stop + LANES - 1) // LANES):
-            for row in range(0, len(codes), ROWS):
+            for row in range(0, len(codes), shape_of(many)[0]):
                 if row + 1 < len(codes):
-                    scores = score(zeros(codes, ROWS, LANES), queries, row, points, panel)
+                    scores = score(many, queries, row, points, panel)
                     collect(state, scores, row, panel * LANES)
                 else:
-                    single = score(zeros(codes, 1, LANES), queries, row, points, panel)
+                    single = score(one, queries, row, points, panel)
                     collect(state, single, row, panel * LANES)
 
     return scan

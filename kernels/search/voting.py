@@ -14,30 +14,31 @@ TIE_RULES = ("lowest", "nearest")
 def _elect(
     ballots: Array, weights: Array | None, lowest: bool, tally: Array, winners: Array
 ) -> None:
-    """`winners[row]` becomes the column of a ballot for the row's winner."""
     for row in range(len(ballots)):
         for column in range(ballots.shape[1]):
-            tally[ballots[row, column]] += 1.0 if weights is None else weights[row, column]
-        best, leader, most = 0, ballots[row, 0], tally[ballots[row, 0]]
+            tally[ballots[row, column]] += 1 if weights is None else weights[row, column]
+        leader, most = ballots[row, 0], tally[ballots[row, 0]]
         for column in range(ballots.shape[1]):
             label = ballots[row, column]
-            votes, tally[label] = tally[label], 0.0
+            votes, tally[label] = tally[label], 0
             wins = (votes > most) | (lowest & (votes == most) & (label < leader))
-            best, leader, most = (column, label, votes) if wins else (best, leader, most)
-        winners[row] = best
+            leader, most = label if wins else leader, max(most, votes)
+        winners[row] = leader
 
 
-def _numbered(labels: Array) -> tuple[Array, int]:
-    """Labels as small numbers in the same order, and how many numbers there can be."""
-    if labels.dtype.kind in "biu" and labels.min() >= 0 and labels.max() < labels.size + 256:
-        return labels, int(labels.max()) + 1
+def _numbered(labels: Array) -> tuple[Array, Array]:
+    """The possible labels in order, and each label's place among them."""
+    if labels.dtype.kind in "biu":
+        numbers = frozen(labels, np.int64).view(np.uint64)  # negative ones become huge
+        if (largest := int(numbers.max())) < labels.size + 256:
+            return np.arange(largest + 1).astype(labels.dtype), numbers
     if labels.dtype.kind in "fO":
         refuse_entries("labels", labels, labels != labels, "hold no NaN")
     try:
         classes, numbers = np.unique(labels, return_inverse=True)
     except TypeError as error:
         raise ValueError(f"labels must be comparable with one another: {error}") from None
-    return numbers.reshape(labels.shape), len(classes)
+    return classes, frozen(numbers.reshape(labels.shape), np.uint64)
 
 
 def finite_weights(weights: Array) -> Array:
@@ -71,13 +72,13 @@ def vote(labels: ArrayLike, weights: ArrayLike | None = None, ties: str = "lowes
         shares = frozen(finite_weights(shares), np.float64)
     if not len(table):
         return table[:, 0]
-    numbers, classes = _numbered(table)
-    ballots = frozen(numbers, np.int64).view(np.uint64)
+    classes, ballots = _numbered(table)
     winners = np.empty(len(table), np.int64)
 
     def count(rows: slice) -> None:
         counted = None if shares is None else shares[rows]
-        _elect(ballots[rows], counted, lowest, np.zeros(classes), winners[rows])
+        tally = np.zeros(len(classes), np.int64 if shares is None else np.float64)
+        _elect(ballots[rows], counted, lowest, tally, winners[rows])
 
     run_all(count, split(len(table), 8 * table.shape[1]))
-    return table[np.arange(len(table)), winners]
+    return classes.take(winners)

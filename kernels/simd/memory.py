@@ -18,7 +18,7 @@ from kernels.simd.block import I32, BlockType, call, pieces_of, splat, suffix
 _INDEX = ir.IntType(64)
 
 
-def _zeros(block: BlockType, *arguments: Any) -> Any:
+def zero_block(block: BlockType, *arguments: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return context.get_value_type(block)(None)
 
@@ -28,14 +28,16 @@ def _zeros(block: BlockType, *arguments: Any) -> Any:
 @intrinsic(prefer_literal=True)
 def zeros(_: Any, like: Any, rows: Any, lanes: Any) -> Any:
     """A block of zeros in the dtype of `like`. Rows and lanes must be constants."""
-    return _zeros(BlockType(like.dtype, rows.literal_value, lanes.literal_value), like, rows, lanes)
+    return zero_block(
+        BlockType(like.dtype, rows.literal_value, lanes.literal_value), like, rows, lanes
+    )
 
 
 @intrinsic(prefer_literal=True)
 def zero_bytes(_: Any, like: Any, rows: Any, size: Any) -> Any:
     """As `zeros`, with as many lanes as fill `size` bytes."""
     lanes = size.literal_value * 8 // like.dtype.bitwidth
-    return _zeros(BlockType(like.dtype, rows.literal_value, lanes), like, rows, size)
+    return zero_block(BlockType(like.dtype, rows.literal_value, lanes), like, rows, size)
 
 
 @intrinsic

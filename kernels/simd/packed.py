@@ -32,7 +32,7 @@ def _per_register(builder: Any, emit: Callable[..., Any], *vectors: Any) -> Any:
     ]
     while len(parts) > 1:
         order = range(2 * parts[0].type.count)
-        parts = [shuffle(builder, *parts[i : i + 2], order) for i in range(0, len(parts), 2)]
+        parts = [shuffle(builder, parts[i], parts[i + 1], order) for i in range(0, len(parts), 2)]
     return parts[0]
 
 

@@ -1,4 +1,4 @@
-"""MNIST digits redrawn as photos and canvas drawings, with varied stroke, light, paper and place."""
+"""MNIST digits redrawn as photos and canvas drawings, in varied pens, light, paper and places."""
 
 import io
 

@@ -43,7 +43,7 @@ ATTACKS = {
 def all_screens(points, metric):
     plain = fitting.float_coder(points, metric)
     yield pack_lossy(points, plain)
-    for coder in plan._byte_coders(plain, points):
+    for coder in plan._byte_coders(plain, points, project=True):
         yield pack_lossy(points, coder)
         if metric.power == 2:
             yield pack_in_cells(points, coder)
