@@ -25,6 +25,10 @@ PARSER.add_argument("--force", action="store_true", help="overwrite the output i
 def _command(options: Any) -> int:
     if options.plain:
         bits = plain_conversion(open_picture(options.picture))
+        if not bits.any():
+            raise ValueError(
+                f"{options.picture}: no pixel stays dark when resized; leave out --plain"
+            )
     else:
         bits = like_the_book(read_ink(options.picture))
     output = options.output or options.picture.with_suffix(".txt")

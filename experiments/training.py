@@ -75,8 +75,11 @@ def with_numba(problem: Problem, progress: Progress) -> Answer:
         progress(steps, problem.steps)
 
     if problem.method == "descent":
+        watched = (
+            done if problem.x.size > 10_000 else None
+        )  # a tiny step costs less than reporting it
         fit = kernels.gradient_descent(
-            objective, theta, problem.rate, problem.steps, problem.stop_accuracy, done
+            objective, theta, problem.rate, problem.steps, problem.stop_accuracy, watched
         )
     elif problem.method == "conjugate":
         fit = kernels.conjugate_gradient(objective, theta, problem.steps, done)

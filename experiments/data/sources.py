@@ -93,7 +93,11 @@ def _digits(arrays: Roles, part: str, source: Path) -> Digits:
         images = np.moveaxis(images, -1, 0)  # MATLAB's habit: one image per column
     if images.ndim == 4 and 1 in (images.shape[1], images.shape[3]):
         images = images.squeeze(3 if images.shape[3] == 1 else 1)
-    if images.ndim not in (2, 3) or len(images) != len(labels):
+    if images.ndim > 3:
+        raise DataError(
+            f"{source}: the {part} images have shape {images.shape}; make them grey first"
+        )
+    if images.ndim < 2 or len(images) != len(labels):
         raise DataError(
             f"{source}: has {len(labels):,} {part} labels, "
             f"which do not fit grey images of shape {images.shape}"

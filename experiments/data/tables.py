@@ -39,7 +39,7 @@ def _lines(text: io.TextIOWrapper, path: str) -> Iterator[Line]:
                 f"{path}, line {number}: is not a line of UTF-8 text of any usual length"
             )
         if line.strip(' \t\n,;|"'):
-            yield number, line.strip(" \n").rstrip(",;|\t ")
+            yield number, line.strip(" \n").removeprefix("# ").rstrip(",;|\t ")
 
 
 def _chunk(lines: Iterator[Line]) -> list[Line]:
@@ -113,10 +113,17 @@ def _layout(head: list[Line], path: str) -> tuple[_Layout, list[Line]]:
     if not named and side * side != len(used) - 1:
         raise DataError(
             f"{path}, line {head[start][0]}: {len(used)} columns are not a label and a square "
-            'image; if there is a label, add a header row that names it "label"'
+            'image, and none is named "label". If this file has no labels, name one that has'
         )
     label = named[0] if named else _label_by_content(rows[start:], (used[0], used[-1]), path)
     used.remove(label)
+    positions = {c: list(map(int, re.findall(r"\d{1,9}", header[c]))) for c in used if header}
+    if (
+        positions
+        and all(positions.values())
+        and len({re.sub(r"\d", "", header[c]) for c in used}) == 1
+    ):
+        used.sort(key=positions.__getitem__)  # names like pixel10 or 2x7 say where each belongs
     corner = re.fullmatch(r"(\d+)x(\d+)", header[used[-1]]) if header else None
     shape = (side, side) if side * side == len(used) else (1, len(used))
     if corner and int(corner[1]) * int(corner[2]) == len(used):
@@ -160,18 +167,26 @@ def _parse(lines: list[Line], layout: _Layout, path: str) -> tuple[Array, list[s
     raise _explain(lines, layout, path)
 
 
+def _as_labels(texts: list[str], path: str) -> Array:
+    """Numbers or words. Among numbers, any word but a single letter is a gap, like NA."""
+    numbers = {text: float(text.replace(",", ".")) for text in set(texts) if _is_number(text)}
+    words = sorted(set(texts) - numbers.keys())
+    if not words:
+        return np.array([numbers[text] for text in texts])
+    if numbers and (odd := [word for word in words if len(word) > 1 or not word.isalpha()]):
+        raise DataError(
+            f"{path}: image {texts.index(odd[0]) + 1} has the label {odd[0][:20]!r}, "
+            "but others have numbers"
+        )
+    return np.array(texts)
+
+
 def read_table(entry: Entry) -> tuple[Array, Array]:
     """The images, not yet checked for range, and their labels."""
     with opened(entry) as file:
         lines = _lines(io.TextIOWrapper(file, "utf-8-sig"), entry.path)
         layout, first = _layout(_chunk(lines), entry.path)
-        parts = [
-            _parse(chunk, layout, entry.path)
-            for chunk in chain([first], iter(lambda: _chunk(lines), []))
-        ]
-    labels = [label for _, some in parts for label in some]
-    if all(map(_is_number, set(labels))):
-        labels = [float(label.replace(",", ".")) for label in labels]  # type: ignore[misc]
-    return np.concatenate([pixels for pixels, _ in parts]).reshape(-1, *layout.shape), np.array(
-        labels
-    )
+        chunks = chain([first], iter(lambda: _chunk(lines), []))
+        pixels, labels = zip(*(_parse(chunk, layout, entry.path) for chunk in chunks), strict=True)
+    images = np.concatenate(pixels).reshape(-1, *layout.shape)
+    return images, _as_labels(list(chain.from_iterable(labels)), entry.path)

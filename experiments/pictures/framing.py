@@ -20,7 +20,7 @@ def read_ink(path: Path) -> Array:
     try:
         return find_ink(open_picture(path))
     except BlankError:
-        raise DataError(f"{path}: is blank; no digit was found in it") from None
+        raise DataError(f"{path}: is blank, or holds nothing shaped like a digit") from None
 
 
 def _resized(values: Array, shape: Any, how: Image.Resampling) -> Array:

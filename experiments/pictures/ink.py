@@ -1,10 +1,13 @@
 """Finding the strokes of the one digit in a picture."""
 
+from contextlib import suppress
+
 import numpy as np
 from PIL import Image
 from scipy import ndimage
 
 from experiments.data.dataset import Array
+from experiments.pictures.page import inside_of_page, rim, without_ruling
 
 _SEARCH_SIDE = 900  # pictures are searched at about this size, and a small find is looked at again
 _FAINTEST = 0.05  # the least contrast, as a share of the paper's brightness, that is ink
@@ -17,11 +20,6 @@ class BlankError(ValueError):
     pass
 
 
-def _rim(values: Array) -> Array:
-    sides = values[..., 0, :], values[..., -1, :], values[..., 0], values[..., -1]
-    return np.concatenate(sides, axis=-1)
-
-
 def _gaps(planes: Array, colour: Array) -> Array:
     return (np.maximum(planes, colour) - np.minimum(planes, colour)).max(axis=0)
 
@@ -30,7 +28,7 @@ def _on_flat_ground(colours: Array) -> Array | None:
     """For a drawing or a clean scan: how far each pixel is from the one background colour."""
     stride = 1 + max(colours.shape) // 100
     few = np.ascontiguousarray(colours[:, ::stride, ::stride])
-    for region, least_share in ((_rim(few), 0.4), (few.reshape(len(few), -1), 0.6)):
+    for region, least_share in ((rim(few), 0.4), (few.reshape(len(few), -1), 0.6)):
         ground = np.sort(region, kind="stable")[:, region.shape[1] // 2, None, None]
         gaps = _gaps(few, ground)
         plain, bold = np.count_nonzero(gaps <= 2), np.count_nonzero(gaps > max(2, gaps.max() / 2))
@@ -59,7 +57,8 @@ def _on_paper(colours: Array) -> Array:
     padded = np.pad(grey, window // 2, "edge")
     inner = (slice(window // 2, -(window // 2) or None),) * 2
     lighter, darker = (
-        kind(padded, window)[inner] for kind in (ndimage.grey_closing, ndimage.grey_opening)
+        kind(padded, window, mode="nearest")[inner]
+        for kind in (ndimage.grey_closing, ndimage.grey_opening)
     )
     # The wrong one fills the paper between strokes, which stands out less from its surroundings.
     dark, light, above = lighter - grey, grey - darker, grey - ndimage.uniform_filter(grey, window)
@@ -70,15 +69,6 @@ def _on_paper(colours: Array) -> Array:
 
 def _weight(contrast: Array) -> float:
     return float(np.square(np.square(np.maximum(contrast, 0))).sum())
-
-
-def _without_ruling(ink: Array) -> Array:
-    """Remove lines that cross the whole page, if there are several."""
-    for axis in (0, 1):
-        floor = np.percentile(ink[::4] if axis == 0 else ink[:, ::4], 20, axis, keepdims=True)
-        if ndimage.label(floor.ravel() > _FAINTEST)[1] > 1:
-            ink = ink - floor * (ink < 1.5 * ndimage.maximum_filter(floor, 3))
-    return ink
 
 
 def _extent(box: Box) -> int:
@@ -118,7 +108,7 @@ def _digit_mask(ink: Array, threshold: float) -> tuple[Array, Box]:
         return sum((side.start <= reach) + (side.stop >= size - reach) for side, size in ends)
 
     def merit(blot: int) -> float:
-        rim_share = (_rim(labels) == blot + 1).mean() if edges_touched(boxes[blot]) else 0
+        rim_share = (rim(labels) == blot + 1).mean() if edges_touched(boxes[blot]) else 0
         return (
             masses[blot] ** 0.5
             * _extent(boxes[blot])
@@ -142,40 +132,50 @@ def _digit_mask(ink: Array, threshold: float) -> tuple[Array, Box]:
     return np.isin(np.arange(count + 1), np.add(kept, 1))[labels[box]], box
 
 
-def _search(picture: Image.Image) -> tuple[Array, Box]:
-    """The digit's ink, and where it is."""
+def _search(picture: Image.Image, fewest_lines: int) -> tuple[Array, Box, bool]:
+    """The digit's ink, where it is, and whether the paper is ruled."""
     pixels = np.array([np.asarray(band) for band in picture.split()])
     ink, noise = _on_flat_ground(pixels), 0.0
     if ink is None:
         ink = _on_paper(pixels)
         ink -= np.median(ink[::3, ::3])
-        ink = _without_ruling(ink)
         noise = -float(np.percentile(ink[::3, ::3], 16))
     floor = max(_FAINTEST, 5 * noise)
+    ink, ruled = without_ruling(ink, 0.6 * floor, fewest_lines)
     if ink.max() <= floor:
         raise BlankError
     # A speck may be darker than the pen, so the pen's strength is measured on the first find.
     mask, box = _digit_mask(ink, max(floor, 0.25 * ink.max()))
     strength = np.sort(ink[box][mask])[int(0.85 * mask.sum())]
     mask, box = _digit_mask(ink, min(0.9 * strength, max(floor, 0.35 * strength)))
-    return np.clip(ink[box] / strength, 0, 1) * _grown(mask, 1), box
+    return np.clip(ink[box] / strength, 0, 1) * _grown(mask, 1), box, ruled
+
+
+def _on_one_page(picture: Image.Image) -> Array:
+    factor = -(-max(picture.size) // _SEARCH_SIDE)
+    ink, box, ruled = _search(picture.reduce(factor), fewest_lines=2)
+    size = _extent(box)
+    if factor > 1 and size * factor < max(picture.size) / 4:
+        margin, (rows, columns) = size // 2 + 8, box
+        corners = np.array(
+            [columns.start, rows.start, columns.stop, rows.stop]
+        ) + margin * np.array([-1, -1, 1, 1])
+        near = picture.crop(tuple(np.clip(corners * factor, 0, picture.size * 2).tolist()))
+        factor = -(-max(near.size) // _SEARCH_SIDE)
+        ink, box, _ = _search(near.reduce(factor), fewest_lines=1 if ruled else 2)
+    is_speck = _extent(box) * factor < min(10, max(picture.size) / 4)
+    # Strokes are thin. What has a wide solid middle, and is not tall like a bold 1, is no digit.
+    solid = ndimage.minimum_filter(ink > 0.3, max(8, int(0.55 * max(ink.shape))), mode="constant")
+    if is_speck or solid.any():
+        raise BlankError
+    return np.pad(ink, 1)
 
 
 def find_ink(picture: Image.Image) -> Array:
     """The digit alone, closely cropped: 0 for paper and 1 for full ink."""
     if min(picture.size) < 3:
         raise BlankError
-    factor = -(-max(picture.size) // _SEARCH_SIDE)
-    ink, box = _search(picture.reduce(factor) if factor > 1 else picture)
-    size = _extent(box)
-    if size * factor < max(picture.size) / 4 and max(picture.size) > 100:
-        margin, (rows, columns) = size // 2 + 8, box
-        corners = np.array(
-            [columns.start - margin, rows.start - margin, columns.stop + margin, rows.stop + margin]
-        )
-        near = picture.crop(tuple(np.clip(corners * factor, 0, picture.size * 2).tolist()))
-        factor = -(-max(near.size) // _SEARCH_SIDE)
-        ink, box = _search(near.reduce(factor))
-    if _extent(box) * factor < min(10, max(picture.size) / 4):  # only a speck
-        raise BlankError
-    return np.pad(ink, 1)
+    if page := inside_of_page(picture):
+        with suppress(BlankError):  # an empty frame may be a square 0
+            return find_ink(page)
+    return _on_one_page(picture)

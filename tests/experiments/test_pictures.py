@@ -58,6 +58,16 @@ def test_a_seven_anywhere_in_any_polarity_colour_or_stroke(labels):
     assert labels(pictures) == [7] * len(pictures)
 
 
+def test_sheets_frames_and_tilted_ruling(labels):
+    sheet, ruled = page((200, 240), 235, scale=2.5, width=3), page((500, 500), 235, scale=5)
+    for at in range(-40, 560, 45):
+        for line in ((0, at, 500, at + 22), (at, 0, at - 22, 500)):
+            ImageDraw.Draw(ruled).line(line, 130, 2)
+    on_table = ImageOps.expand(sheet, 150, 50).rotate(9, Image.Resampling.BILINEAR, fillcolor=50)
+    framed = ImageOps.expand(ImageOps.expand(sheet, 1, 150), 12, 235)
+    assert labels([on_table, framed, ruled]) == [7] * 3
+
+
 def test_alpha_and_sixteen_bits_are_the_same_picture(tmp_path):
     grey = page(paper=255)
     black, white = (Image.new("RGB", grey.size, colour) for colour in ("black", "white"))

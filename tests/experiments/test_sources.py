@@ -172,6 +172,8 @@ TABLES = {
     "pandas index": csv([["", "label", *PIXELS], *([str(n), *row] for n, row in enumerate(ROWS))]),
     "title": csv([["MNIST, 30 rows"], [], ["label", *PIXELS], *ROWS]),
     "padded title": csv([["Digits", *[""] * 784], [""] * 785, ["label", *PIXELS], *ROWS]),
+    "savetxt": "# " + csv([["label", *PIXELS], *ROWS], " "),
+    "columns reversed": csv(row[::-1] for row in [["label", *PIXELS], *ROWS]),
     "windows": "\ufeff" + csv(ROWS, ";", "\r\n"),
     "old mac": csv(ROWS, "\t", "\r"),
     "spaces": csv(ROWS, "  ", " \n\n"),
@@ -209,9 +211,10 @@ def test_two_tables_or_a_seeded_share_of_one(tmp_path):
         (csv([ROWS[0][:99], *ROWS[1:]]), "line 1: 99 columns"),
         (csv([*ROWS, ["3", "x", *ROWS[0][2:]]]), "line 31, column 2: 'x' is not a number"),
         (csv([*ROWS, ["", *ROWS[0][1:]]]), "line 31: has no label"),
+        (csv([*ROWS, ["NA", *ROWS[0][1:]]]), "image 31 has the label 'NA'"),
         ("\n\n", "is empty"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_bad_tables(tmp_path, text, message):
     (tmp_path / "t.csv").write_text(text)
