@@ -24,6 +24,12 @@ def positive(name: str, value: Any) -> float:
     return float(value)
 
 
+def not_negative(name: str, value: Any) -> float:
+    if not isinstance(value, Real) or not 0 <= float(value) < math.inf:
+        raise ValueError(f"{name} must be a finite number of at least 0, not {value!r}")
+    return float(value)
+
+
 def one_of(name: str, value: Any, choices: Any) -> Any:
     if value not in list(choices):
         raise ValueError(f"{name} must be one of {', '.join(map(str, choices))}; got {value!r}")

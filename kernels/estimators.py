@@ -1,7 +1,7 @@
 """scikit-learn faces for the kernels. This module needs the `sklearn` extra.
 
-Parameters keep scikit-learn's names, meanings and defaults. Values that the kernels do not support
-are refused by `fit`.
+The parameters that they have keep scikit-learn's names, meanings and defaults. Values that the
+kernels do not support are refused by `fit`.
 """
 
 import math
@@ -25,12 +25,12 @@ except ModuleNotFoundError as error:
     ) from error
 
 import kernels
-from kernels.arrays import Array, frozen, one_of, whole_number
+from kernels.arrays import Array, frozen, not_negative, one_of, whole_number
 from kernels.finite import check_finite
 from kernels.search.index import DEVICES
 from kernels.search.metrics import METRICS
 from kernels.search.rows import LARGEST
-from kernels.search.voting import finite_weights
+from kernels.search.voting import checked_weights
 
 _ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan"}
 
@@ -124,7 +124,7 @@ class KNeighborsClassifier(ClassifierMixin, BaseEstimator):
             return self._numbers[indices], None
         with np.errstate(divide="ignore"):
             weights = self.weights(distances) if callable(self.weights) else 1 / distances
-        return self._numbers[indices], finite_weights(np.asarray(weights))
+        return self._numbers[indices], checked_weights(weights, indices.shape)
 
     def predict(self, X: ArrayLike | None) -> Array:
         winners = kernels.vote(*self._ballots(X))
@@ -216,6 +216,7 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
         }
         for name, supported in fixed.items():
             one_of(name, getattr(self, name), [supported])
+        not_negative("tol", self.tol)
         objective, self.best_loss_, stalled = self._objective(X, y, sample_weight), math.inf, 0
         random = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
 

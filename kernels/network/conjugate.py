@@ -65,6 +65,13 @@ def _line_search(try_step: Callable[[float], _Trial], start: _Trial, step: float
     return best
 
 
+def _first_step(point: Array, slope: float) -> float:
+    """1 / (1 + |gradient|²), unless so short a step would be lost in rounding."""
+    return (
+        max(1 / (1 - slope), 1e-8 * math.sqrt((1 + _dot(point, point)) / -slope)) if slope else 0.0
+    )
+
+
 def conjugate_gradient(
     function: Function, theta: ArrayLike, iterations: int = 50, progress: Progress | None = None
 ) -> Fit:
@@ -78,7 +85,7 @@ def conjugate_gradient(
     direction, slope, steepest = -gradient, -_dot(gradient, gradient), True
     if not (math.isfinite(loss) and math.isfinite(slope)):
         raise DivergenceError("the loss or its gradient is not finite at the starting point")
-    step, losses = 1 / (1 - slope), [loss]
+    step, losses = _first_step(point, slope), [loss]
 
     def try_step(size: float) -> _Trial:
         nonlocal evaluations
@@ -100,7 +107,11 @@ def conjugate_gradient(
         steepest = not turn or not slope < 0
         if steepest:
             direction, slope = -gradient, -_dot(gradient, gradient)
-        step = found.step * min(100, old_slope / slope) if found.step and slope else 1 / (1 - slope)
+        step = (
+            found.step * min(100, old_slope / slope)
+            if found.step and slope
+            else _first_step(point, slope)
+        )
         losses.append(found.loss)
         if progress and progress(iteration, found.loss):
             break

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
@@ -105,7 +106,8 @@ def gradient_descent(
     cost, done, going = len(batch.x) * network.row_cost + 1000, 0, True
     while going and done < epochs:
         if cost < WORTH_A_THREAD:
-            stop, work = min(epochs, done + int(LONGEST_TASK / cost)), network.work(len(batch.x))
+            stop = min(epochs, done + (1 if progress else int(LONGEST_TASK / cost)))
+            work = network.work(len(batch.x))
             done, going = _small_epochs(network.net, batch, work, run, done, stop, step_lists())
         else:
             objective.evaluate(parameters, batch, total, gradient)
@@ -152,9 +154,11 @@ def adam(
     """
     cosine = one_of("schedule", schedule, ("constant", "cosine")) == "cosine"
     rate, epsilon = positive("rate", rate), positive("epsilon", epsilon)
+    if np.shape(betas) != (2,) or not all(
+        isinstance(beta, Real) and 0 <= float(beta) < 1 for beta in betas
+    ):
+        raise ValueError(f"betas must be two numbers from 0 up to but not including 1, not {betas}")
     beta1, beta2 = map(float, betas)
-    if not (0 <= beta1 < 1 and 0 <= beta2 < 1):
-        raise ValueError(f"betas must be from 0 up to but not including 1, not {betas}")
     network, count, random = objective.network, len(objective.x), np.random.default_rng(seed)
     starts = range(0, count, whole_number("batch_size", batch_size))
     steps, step, history = whole_number("epochs", epochs) * len(starts), 0, []

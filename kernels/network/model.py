@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -24,6 +25,14 @@ from kernels.product import GROUP, padded_width, step_lists
 from kernels.simd import target
 
 
+def _float_type(dtype: DTypeLike) -> np.dtype[Any]:
+    try:
+        name = np.dtype(dtype).name
+    except TypeError:
+        name = str(dtype)
+    return np.dtype(one_of("dtype", name, ("float32", "float64")))
+
+
 class Network:
     """Dense layers of the given `sizes`, from the inputs to the outputs.
 
@@ -42,7 +51,7 @@ class Network:
         whole_number("the number of layer sizes", len(self.sizes), least=2)
         self.activation = one_of("activation", activation, ACTIVATIONS)
         self.output = one_of("output", output, OUTPUTS)
-        self.dtype = np.dtype(one_of("dtype", np.dtype(dtype).name, ("float32", "float64")))
+        self.dtype = _float_type(dtype)
         self.size = sum((inputs + 1) * outputs for inputs, outputs in pairwise(self.sizes))
         table: list[tuple[int, ...]] = []
         start = column = transposed = previous_stride = 0

@@ -15,6 +15,7 @@ from kernels.arrays import (
     aligned_zeros,
     as_matrix,
     frozen,
+    not_negative,
     refuse_entries,
     round_up,
     whole_number,
@@ -42,6 +43,10 @@ def _checked_row_weights(weights: ArrayLike | None, rows: int) -> Array:
     )
     if not values.any():
         raise ValueError("row_weights are all zero")
+    if not 1e-15 < values.max() < 1e15:  # float32 sums would underflow or overflow
+        raise ValueError(
+            f"the largest row weight is {values.max():g}; scale them to between 1e-15 and 1e15"
+        )
     return values
 
 
@@ -79,11 +84,9 @@ class Objective:
                 f"x has {len(inputs)} rows and targets {len(wanted)}; both need the same number"
             )
         refuse_entries("targets", wanted, ~((wanted >= 0) & (wanted <= 1)), "be from 0 to 1")
-        if not 0 <= l2 < math.inf:
-            raise ValueError(f"l2 must be finite and 0 or more, not {l2}")
         sizes = inputs.shape[1], *np.atleast_1d(hidden).tolist(), wanted.shape[1]
         self.network = Network(sizes, activation, output, dtype)
-        self.x, self.l2 = self.network.inputs(inputs), float(l2)
+        self.x, self.l2 = self.network.inputs(inputs), not_negative("l2", l2)
         self.targets = padded(wanted, self.network.dtype)
         self.row_weights = _checked_row_weights(row_weights, len(inputs))
         self._spare: list[Work] = []

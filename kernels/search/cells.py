@@ -92,7 +92,7 @@ def _assign(words: Array, centres: Screen) -> tuple[Array, Array]:
 
 
 def _screen_of(words: Array) -> Screen:
-    return pack(Rows(words, np.empty(0)), BYTE_SQUARES)
+    return pack(Rows(words), BYTE_SQUARES)
 
 
 def _centres(words: Array, count: int) -> Array:

@@ -26,13 +26,18 @@ class Rows(NamedTuple):
     """Checked rows: int32 words of bits, bytes, or finite floats."""
 
     values: Array
-    squared_norms: Array  # empty unless the metric has `unit_rows`
+    # These two are empty unless the metric has `unit_rows`.
+    squared_norms: Array = np.empty(0)
+    whole: Array = np.empty(0, bool)  # rows of whole numbers whose squared norm fits an int32
 
     def part(self, rows: slice | Array) -> "Rows":
-        norms = self.squared_norms[rows] if len(self.squared_norms) else self.squared_norms
         values = self.values[rows]
         values.flags.writeable = False
-        return Rows(values, norms)
+        return (
+            Rows(values, self.squared_norms[rows], self.whole[rows])
+            if len(self.whole)
+            else Rows(values)
+        )
 
     def as_float64(self) -> Array:
         """The rows as the metric compares them: scaled to length 1 if they have norms."""
@@ -95,22 +100,28 @@ def unit_scale(squared_norm: float) -> float:
     return 1.0 / math.sqrt(squared_norm) if squared_norm else 0.0
 
 
+@inline
+def _gap_of_ratios(product: int, a: Rows, i: int, b: Rows, j: int) -> float:
+    """2 - 2 cos from ratios of integers, so that equal angles tie exactly."""
+    norms = max(1, int(a.squared_norms[i]) * int(b.squared_norms[j]))
+    one_plus_cosine = 1.0 + math.sqrt(product * product / norms)
+    if product <= 0:
+        return 2.0 * one_plus_cosine
+    return 2.0 * ((norms - product * product) / norms) / one_plus_cosine
+
+
 @helper
 def _unit_gap(a: Rows, i: int, b: Rows, j: int) -> float:
     """2 - 2 cos, as the squared distance between unit vectors, which cannot cancel."""
+    if a.whole[i] and b.whole[j]:
+        return _gap_of_ratios(int(dot(a, i, b, j)), a, i, b, j)
     scales = unit_scale(a.squared_norms[i]), unit_scale(b.squared_norms[j])
     return _scaled_gaps(a, i, b, j, scales) if scales[0] and scales[1] else 2.0
 
 
 @helper
 def _unit_gap_of_bytes(a: Rows, i: int, b: Rows, j: int) -> float:
-    """2 - 2 cos from ratios of integers, so that equal angles tie exactly."""
-    product = int(_byte_dot(a, i, b, j))
-    norms = max(1, int(a.squared_norms[i]) * int(b.squared_norms[j]))
-    one_plus_cosine = 1.0 + math.sqrt(product * product / norms)
-    if product <= 0:
-        return 2.0 * one_plus_cosine
-    return 2.0 * ((norms - product * product) / norms) / one_plus_cosine
+    return _gap_of_ratios(int(_byte_dot(a, i, b, j)), a, i, b, j)
 
 
 def _unchanged(scores: Array) -> Array:

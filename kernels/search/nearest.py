@@ -26,6 +26,7 @@ from kernels.search.tile import LANES, ROWS, tile_loop
 
 _FEW_QUERIES = 48  # below this, threads share the points rather than the queries
 _MOST_QUERIES = 504
+_MOST_RESULTS = 1 << 19  # that one task sorts, which Ctrl-C waits for
 _NO_ORDER = np.empty(0, np.int64)
 # Cells are visited in rounds: the query's own, those well within its limit, then the rest.
 _ROUNDS = (0.0, 0.2, 1.0)
@@ -33,20 +34,20 @@ _ROUNDS = (0.0, 0.2, 1.0)
 
 def _pieces(span: slice, cost: int, multiple: int = PANEL, count: int = 1) -> list[tuple[int, int]]:
     """`span` in `count` pieces, or more if Ctrl-C would wait too long for items of this cost."""
-    size = min(16 * LONGEST_TASK // cost, (span.stop - span.start) // count)
+    size = min(40 * LONGEST_TASK // cost, (span.stop - span.start) // count)
     size = round_up(max(1, size), multiple)
     return [(first, min(first + size, span.stop)) for first in range(span.start, span.stop, size)]
 
 
-def _worst_cost(queries: Rows) -> int:
-    """Of one point, if every query has to rescore it."""
-    return len(queries.values) * (queries.values.shape[1] + 64)
+def _worst_cost(queries: Rows, k: int) -> int:
+    """Of one point, if every query has to rescore it and put it in a deep heap."""
+    return len(queries.values) * (queries.values.shape[1] + 64 + min(k // 4, 4000))
 
 
 def _by_rows(queries: Rows, points: Rows, metric: Metric, span: slice, k: int) -> Any:
     heaps = empty_heaps(len(queries.values), k)
     scan = row_loop(capped_distance(metric, queries, points))
-    for piece in _pieces(span, _worst_cost(queries)):
+    for piece in _pieces(span, _worst_cost(queries, k)):
         scan(queries, points, *piece, heaps)
     return heaps
 
@@ -57,7 +58,7 @@ def _by_lossless_codes(queries: Rows, screen: Screen, span: slice, k: int) -> An
         tile_loop(screen.step, collect_exact),
         screen.query_side(lossless_words(queries.values)),
     )
-    for piece in _pieces(span, _worst_cost(queries)):
+    for piece in _pieces(span, _worst_cost(queries, k)):
         scan(side, (screen.panels, screen.terms), *piece, (selection,))
     return selection[:2]
 
@@ -78,14 +79,14 @@ def _by_lossy_codes(
     sides = screen.query_side(codes.words), (screen.panels, screen.terms)
     if cells is None:
         # In scattered order, so that sorted points do not improve on the best at every step.
-        pieces = _pieces(span, _worst_cost(queries), count=16 if count >= _FEW_QUERIES else 1)
+        pieces = _pieces(span, _worst_cost(queries, k), count=16 if count >= _FEW_QUERIES else 1)
         for piece in sorted(pieces, key=lambda piece: zlib.crc32(b"%d" % piece[0])):
             tile_loop(screen.step, collect)(*sides, *piece, state)
         rescore(state)
         return selection[:2]
     bounds, limits = cells.bounds(codes.words), selection.limits.copy()
     scratch = np.empty_like(codes.words), np.empty(count, np.int32)
-    cell_cost = _worst_cost(queries) * screen.count // cells.centres.count
+    cell_cost = _worst_cost(queries, k) * screen.count // cells.centres.count
     pieces = _pieces(slice(0, cells.centres.count), cell_cost, multiple=1)
     for share in _ROUNDS:
         for piece in pieces:
@@ -106,7 +107,7 @@ def nearest(
     pair_cost = screen.pair_cost if screen else 12 + points.values[0].nbytes / 8
     coder, cells = (screen.coder, screen.cells) if screen else (None, None)
     blocks: list[Any]
-    if count < _FEW_QUERIES and not cells:
+    if count < _FEW_QUERIES and count * k < _MOST_RESULTS and not cells:
         blocks, spans = [slice(0, count)], split(total, pair_cost * (count + 1), PANEL)
     else:
         most = int(BLOCK_BYTES / (2 * LANES * pair_cost + 16 * k))
@@ -115,7 +116,10 @@ def nearest(
         most = max(
             most, int(8 * WORTH_A_THREAD / query_cost)
         )  # or Python would take most of the time
-        blocks, spans = split(count, query_cost, ROWS, most), [slice(0, total)]
+        blocks, spans = (
+            split(count, query_cost, ROWS, min(most, 1 + _MOST_RESULTS // k)),
+            [slice(0, total)],
+        )
     all_codes = None
     if coder and cells and count >= _FEW_QUERIES:  # neighbouring queries visit the same cells
         all_codes = coder.encode_all(queries)
@@ -130,7 +134,7 @@ def nearest(
         if screen is None:
             heaps = _by_rows(asked, points, metric, span, k)
         elif isinstance(screen, Planes):
-            heaps = screen.search(asked.values, _pieces(span, _worst_cost(asked)), k)
+            heaps = screen.search(asked.values, _pieces(span, _worst_cost(asked, k)), k)
         elif coder is None:
             heaps = _by_lossless_codes(asked, screen, span, k)
         else:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kernels.arrays import Array, frozen, one_of
+from kernels.arrays import Array, frozen, one_of, refuse_entries
 from kernels.finite import check_finite, holds_everywhere
 from kernels.jit import inline, kernel
 from kernels.parallel import run_all, split
@@ -16,8 +16,6 @@ from kernels.search.metrics import BIT_METRICS, METRICS, Metric, Rows, dot
 LARGEST = 1e150
 # Scores of wider byte rows would overflow an int32.
 WIDEST_BYTES = (2**31 - 1) // 255**2
-
-_NO_NORMS = np.empty(0)
 
 
 @kernel
@@ -34,6 +32,11 @@ def _copy_as_bytes(flat: Array, out: Array) -> bool:
 def _sum_squares(rows: Rows) -> None:
     for row in range(len(rows.values)):
         rows.squared_norms[row] = dot(rows, row, rows, row)
+        rows.whole[row] = rows.squared_norms[row] < 2**31
+        for value in rows.values[row]:
+            if value != np.floor(value):
+                rows.whole[row] = False
+                break
 
 
 def _as_bytes(values: Array) -> Array | None:
@@ -78,12 +81,19 @@ class Space(NamedTuple):
     def rows(self, name: str, given: Array | Bits) -> Rows:
         self.check_width(name, given)
         if self.bits:
-            return Rows(frozen(pack_bits(given).words), _NO_NORMS)
+            return Rows(frozen(pack_bits(given).words))
         values = _narrowest(name, given.unpack() if isinstance(given, Bits) else given)
         if not self.metric.unit_rows:
-            return Rows(values, _NO_NORMS)
-        rows = Rows(values, np.empty(len(values)))
-        run_all(lambda part: _sum_squares(rows.part(part)), split(len(values), self.width / 4))
+            return Rows(values)
+        rows = Rows(values, np.empty(len(values)), np.empty(len(values), bool))
+        run_all(lambda part: _sum_squares(rows.part(part)), split(len(values), self.width / 2))
+        if (tiny := rows.squared_norms < LARGEST**-2).any():  # their squares underflow
+            refuse_entries(
+                name,
+                values,
+                tiny[:, None] & (values != 0),
+                f"have lengths of 0 or above {1 / LARGEST}",
+            )
         return rows
 
 

@@ -35,7 +35,8 @@ class Screen:
 
     def words(self) -> Array:
         """The codes, row by row again."""
-        return self.panels.transpose(0, 2, 1).reshape(-1, self.panels.shape[1])[: self.count]
+        by_row = np.ascontiguousarray(self.panels.transpose(0, 2, 1))
+        return by_row.reshape(-1, self.panels.shape[1])[: self.count]
 
     @property
     def pair_cost(self) -> float:

@@ -41,10 +41,15 @@ def _numbered(labels: Array) -> tuple[Array, Array]:
     return classes, frozen(numbers.reshape(labels.shape), np.uint64)
 
 
-def finite_weights(weights: Array) -> Array:
+def checked_weights(weights: ArrayLike, shape: tuple[int, ...]) -> Array:
     """In a row with infinite weights (1 / 0 for an exact match), those alone vote, equally."""
-    exact = np.isinf(weights)
-    return np.where(exact.any(axis=1, keepdims=True), exact, weights) if exact.any() else weights
+    shares = as_matrix("weights", weights)
+    if shares.shape != shape:
+        raise ValueError(f"weights have shape {shares.shape}, but labels have {shape}")
+    refuse_entries("weights", shares, ~(shares >= 0), "be zero or more")
+    if (exact := np.isinf(shares)).any():
+        shares = np.where(exact.any(axis=1, keepdims=True), exact, shares)
+    return frozen(shares, np.float64)
 
 
 def vote(labels: ArrayLike, weights: ArrayLike | None = None, ties: str = "lowest") -> Array:
@@ -63,13 +68,9 @@ def vote(labels: ArrayLike, weights: ArrayLike | None = None, ties: str = "lowes
     table = np.asarray(labels)
     if table.ndim != 2 or table.shape[1] == 0:
         raise ValueError(f"labels must have one row of votes per query; got shape {table.shape}")
-    shares = None
-    if weights is not None:
-        shares = as_matrix("weights", weights)
-        if shares.shape != table.shape:
-            raise ValueError(f"weights have shape {shares.shape}, but labels have {table.shape}")
-        refuse_entries("weights", shares, ~(shares >= 0), "be zero or more")
-        shares = frozen(finite_weights(shares), np.float64)
+    if np.ma.is_masked(labels):
+        raise ValueError("labels has masked entries; give those votes a weight of 0 instead")
+    shares = None if weights is None else checked_weights(weights, table.shape)
     if not len(table):
         return table[:, 0]
     classes, ballots = _numbered(table)

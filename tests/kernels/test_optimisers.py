@@ -44,8 +44,9 @@ def test_accuracy_takes_the_first_saturated_sigmoid():
 
 
 @pytest.mark.parametrize("optimiser", [kernels.adam, kernels.gradient_descent])
-def test_progress_can_stop_a_run(optimiser):
-    task = problem("adam", 5000)
+@pytest.mark.parametrize("rows", [20, 5000])
+def test_progress_can_stop_a_run(optimiser, rows):
+    task = problem("adam", rows)
     fit = optimiser(task.objective(), task.theta, 0.01, 99, progress=lambda done, loss: done == 3)
     assert len(fit.losses) == 3 and fit.stopped_early
 
@@ -64,6 +65,12 @@ def test_conjugate_gradients_stop_cleanly_at_a_cliff(start):
     )
     assert fit.theta[0] == pytest.approx(100, abs=1e-5) and np.isfinite(fit.losses).all()
     assert fit.stopped_early
+
+
+@pytest.mark.parametrize("scale", [1e-20, 1e16])
+def test_conjugate_gradients_start_on_any_slope(scale):
+    fit = kernels.conjugate_gradient(lambda x: (scale * x @ x, 2 * scale * x), [3.0, 4.0])
+    np.testing.assert_allclose(fit.theta, 0, atol=1e-6)
 
 
 def test_conjugate_gradients_solve_rosenbrock():

@@ -83,6 +83,18 @@ def test_equal_angles_tie_exactly():
     points = np.uint8([[3, 21], [1, 7], [7, 49], [5, 35]])
     distances, indices = kernels.knn(np.uint8([[2, 3]]), points, 4, "cosine")
     assert indices.tolist() == [[0, 1, 2, 3]] and len(set(distances[0])) == 1
+    among_floats = kernels.knn([[2, 3], [0.5, 0.5]], points, 4, "cosine")
+    np.testing.assert_array_equal(np.array(among_floats)[:, :1], (distances, indices))
+
+
+def test_cosine_refuses_rows_whose_squares_underflow():
+    with pytest.raises(ValueError, match=r"lengths.*queries\[1, 0\]"):
+        kernels.knn([[0, 0], [1e-170, 0]], [[0, 1.5]], 1, "cosine")
+
+
+def test_an_index_of_one_panel_gives_its_points_back():
+    index = pickle.loads(pickle.dumps(kernels.Index(np.ones((10, 5)))))
+    assert index.search([[1, 1, 1, 1, 0.5]], 1)[0] == 0.5
 
 
 @pytest.mark.parametrize("point_dtype", ["uint8", "float32"])
