@@ -38,314 +38,124 @@ def add(
 
 
 QUICK, STANDARD, FULL, SWEEP = "quick standard", "standard full", "full", "sweep"
-FLAT, FRAMEWORKS = "faiss torch sklearn", "numpy torch jax"
+FLAT, FRAMEWORKS, REFERENCES = "faiss torch sklearn", "numpy torch jax", "numpy python"
 MLP: dict[str, Any] = {"sizes": (784, 300, 10), "l2": 3.0}
 
-add(DISTANCES, "200 x 1,000 x 1,024 bits", QUICK, "numpy python", 200, 1000, 1024, dtype="bits")
+# fmt: off
+add(DISTANCES, "200 x 1,000 x 1,024 bits", QUICK, REFERENCES, 200, 1000, 1024, dtype="bits")
 add(DISTANCES, "MNIST, 1,000 x 5,000", STANDARD, "numpy sklearn torch", 1000, 5000, data="mnist")
 add(TOP_K, "3 of 2,000, 500 rows", QUICK, f"python {FRAMEWORKS}", 500, 2000, 3)
-add(VOTE, "5 votes, 20,000 rows", QUICK, "numpy python torch", 20_000, 5, 10)
+add(VOTE, "5 votes, 20,000 rows", QUICK, f"{REFERENCES} torch", 20_000, 5, 10)
 
-add(SEARCH, "text digits", STANDARD, "numpy python faiss", 946, 1934, data="text", dtype="bits")
+# Search on bits. Sizes are queries, points and width.
+add(SEARCH, "text digits", STANDARD, f"{REFERENCES} faiss", 946, 1934, data="text", dtype="bits")
 for n, presets in ((600, QUICK), (6000, "standard"), (60_000, "standard")):
-    add(
-        SEARCH,
-        f"1,000 x {n:,} x 1,024 bits",
-        presets,
-        "numpy faiss",
-        1000,
-        n,
-        1024,
-        dtype="bits",
-        series="points, for 1,000 queries of 1,024 bits",
-        size=n,
-    )
+    add(SEARCH, f"1,000 x {n:,} x 1,024 bits", presets, "numpy faiss", 1000, n, 1024, dtype="bits",
+        series="points, for 1,000 queries of 1,024 bits", size=n)
 add(SEARCH, "10,000 x 60,000 x 1,024 bits", STANDARD, "faiss", 10_000, 60_000, 1024, dtype="bits")
 for queries, width, k in ((1, 1024, 3), (500, 1024, 100), (500, 64, 3), (200, 4096, 3)):
-    add(
-        SEARCH,
-        f"index of 60,000 x {width:,} bits, {queries} queries, k={k}",
-        STANDARD,
-        "faiss",
-        queries,
-        60_000,
-        width,
-        dtype="bits",
-        k=k,
-        indexed=True,
-    )
+    add(SEARCH, f"index, {queries} x 60,000 x {width:,} bits, k={k}", STANDARD, "faiss",
+        queries, 60_000, width, dtype="bits", k=k, indexed=True)
+
+# Search on bytes and floats.
 for n in (600, 6000, 60_000):
-    add(
-        SEARCH,
-        f"MNIST, 1,000 x {n:,}",
-        "standard",
-        f"numpy {FLAT}",
-        1000,
-        n,
-        data="mnist",
-        series="points, for 1,000 MNIST queries",
-        size=n,
-    )
+    add(SEARCH, f"MNIST, 1,000 x {n:,}", "standard", f"numpy {FLAT}", 1000, n, data="mnist",
+        series="points, for 1,000 MNIST queries", size=n)
 for data, title in (("mnist", "MNIST"), ("fashion", "Fashion-MNIST")):
     for dtype in ("uint8", "float32"):
-        add(
-            SEARCH,
-            f"{title} as {dtype}",
-            FULL,
-            f"numba-estimator faiss-panorama {FLAT}",
-            10_000,
-            60_000,
-            data=data,
-            dtype=dtype,
-        )
+        add(SEARCH, f"{title} as {dtype}", FULL, f"numba-estimator faiss-panorama {FLAT}",
+            10_000, 60_000, data=data, dtype=dtype)
 add(SEARCH, "10,000 x 60,000 x 784 random bytes", FULL, "faiss torch", 10_000, 60_000, 784)
 for metric in ("euclidean", "cosine"):
-    add(
-        SEARCH,
-        f"10,000 x 60,000 x 784 Gaussian float32, {metric}",
-        FULL,
-        "faiss torch",
-        10_000,
-        60_000,
-        784,
-        dtype="float32",
-        metric=metric,
-    )
-add(
-    SEARCH,
-    "MNIST, 500 x 60,000, manhattan",
-    FULL,
-    "faiss",
-    500,
-    60_000,
-    data="mnist",
-    metric="manhattan",
-)
+    add(SEARCH, f"10,000 x 60,000 x 784 Gaussian float32, {metric}", FULL, "faiss torch",
+        10_000, 60_000, 784, dtype="float32", metric=metric)
+add(SEARCH, "MNIST, 500 x 60,000, manhattan", FULL, "faiss", 500, 60_000, data="mnist",
+    metric="manhattan")
 for queries, width, k in ((1, 784, 3), (500, 784, 100), (1, 16, 3), (500, 16, 3), (200, 4096, 3)):
-    add(
-        SEARCH,
-        f"index of 60,000 x {width:,} float32, {queries} queries, k={k}",
-        FULL,
-        "faiss",
-        queries,
-        60_000,
-        width,
-        dtype="float32",
-        k=k,
-        indexed=True,
-    )
+    add(SEARCH, f"index, {queries} x 60,000 x {width:,} float32, k={k}", FULL, "faiss",
+        queries, 60_000, width, dtype="float32", k=k, indexed=True)
 
-add(FORWARD, "784-30-10, 50 rows", QUICK, f"python {FRAMEWORKS}", 50, (784, 30, 10), data="mnist")
+# Networks.
+for job in (FORWARD, BACKWARD):
+    add(job, "784-30-10, 50 rows", QUICK, f"python {FRAMEWORKS}", 50, (784, 30, 10), data="mnist")
 add(FORWARD, "784-300-10, 10,000 MNIST rows", STANDARD, FRAMEWORKS, 10_000, data="mnist", **MLP)
-add(BACKWARD, "784-30-10, 50 rows", QUICK, f"python {FRAMEWORKS}", 50, (784, 30, 10), data="mnist")
 for n, presets in ((100, "standard"), (1000, "standard"), (10_000, STANDARD)):
-    add(
-        BACKWARD,
-        f"784-300-10, {n:,} MNIST rows",
-        presets,
-        f"scipy {FRAMEWORKS}",
-        n,
-        data="mnist",
-        series="rows, for the MLP's loss and gradient",
-        size=n,
-        **MLP,
-    )
-add(
-    BACKWARD,
-    "784-300-10, 10,000 MNIST rows, float32",
-    FULL,
-    f"scipy {FRAMEWORKS}",
-    10_000,
-    data="mnist",
-    dtype="float32",
-    **MLP,
-)
+    add(BACKWARD, f"784-300-10, {n:,} MNIST rows", presets, f"scipy {FRAMEWORKS}", n, data="mnist",
+        series="rows, for the MLP's loss and gradient", size=n, **MLP)
+add(BACKWARD, "784-300-10, 10,000 MNIST rows, float32", FULL, f"scipy {FRAMEWORKS}", 10_000,
+    data="mnist", dtype="float32", **MLP)
 for dtype in ("float64", "float32"):
-    add(
-        BACKWARD,
-        f"784-300-10, 10,000 Fashion-MNIST rows, {dtype}",
-        FULL,
-        FRAMEWORKS,
-        10_000,
-        data="fashion",
-        dtype=dtype,
-        **MLP,
-    )
-    add(
-        BACKWARD,
-        f"200-128-64-5, 5,000 dense rows, {dtype}",
-        FULL,
-        FRAMEWORKS,
-        5000,
-        (200, 128, 64, 5),
-        dtype=dtype,
-        activation="tanh",
-    )
+    add(BACKWARD, f"784-300-10, 10,000 Fashion-MNIST rows, {dtype}", FULL, FRAMEWORKS, 10_000,
+        data="fashion", dtype=dtype, **MLP)
+    add(BACKWARD, f"200-128-64-5, 5,000 dense rows, {dtype}", FULL, FRAMEWORKS, 5000,
+        (200, 128, 64, 5), dtype=dtype, activation="tanh")
 add(DESCENT, "5 perceptron epochs", STANDARD, f"scipy {FRAMEWORKS}", "perceptron", "--epochs", "5")
 add(DESCENT, "10,001 Hangul steps", STANDARD, FRAMEWORKS, "softmax_hangul")
 add(TRAINING, "MNIST, 784-256-10 with Adam", FULL, "numpy torch sklearn")
-add(GRADIENT_CHECK, "784-300-10, 32 rows", STANDARD, "numpy python", 32, data="mnist", **MLP)
+add(GRADIENT_CHECK, "784-300-10, 32 rows", STANDARD, REFERENCES, 32, data="mnist", **MLP)
 
-add(EXPERIMENT, "k-NN on text digits", STANDARD, "numpy python", "knn_text")
-add(EXPERIMENT, "Hangul softmax", STANDARD, "numpy python", "softmax_hangul")
-add(EXPERIMENT, "k-NN on MNIST", STANDARD, "numpy python", "knn_mnist")
-add(EXPERIMENT, "MLP", STANDARD, "numpy python", "mlp")
-add(EXPERIMENT, "perceptron", STANDARD, "numpy python", "perceptron")
+# Whole experiments.
+add(EXPERIMENT, "k-NN on text digits", STANDARD, REFERENCES, "knn_text")
+add(EXPERIMENT, "Hangul softmax", STANDARD, REFERENCES, "softmax_hangul")
+add(EXPERIMENT, "k-NN on MNIST", STANDARD, REFERENCES, "knn_mnist")
+add(EXPERIMENT, "MLP", STANDARD, REFERENCES, "mlp")
+add(EXPERIMENT, "perceptron", STANDARD, REFERENCES, "perceptron")
 add(EXPERIMENT, "k-NN on MNIST, distortion", FULL, "numpy", "knn_mnist", "--metric", "distortion")
 
+# The sweep.
 for queries, points, width, dtype, k in (
-    (1, 1_000_000, 32, "float32", 10),
-    (1, 50_000, 300, "float32", 5),
-    (1, 200_000, 256, "bits", 5),
-    (8, 100_000, 128, "uint8", 10),
-    (100_000, 10, 8, "float32", 1),
-    (100_000, 1000, 2, "float64", 5),
-    (2000, 1_000_000, 2, "float32", 5),
-    (5000, 50_000, 3, "float64", 10),
-    (3000, 30_000, 10, "float32", 20),
-    (300, 300, 20, "float64", 5),
-    (100, 5000, 100, "float32", 1),
-    (2000, 20_000, 96, "int8", 7),
-    (1000, 20_000, 200, "float64", 5),
-    (300, 3000, 4096, "float32", 5),
-    (500, 50_000, 64, "float32", 1000),
-    (500, 50_000, 64, "uint8", 1000),
-    (500, 50_000, 256, "bits", 1000),
-    (20_000, 300, 128, "bits", 2),
+    (1, 1_000_000, 32, "float32", 10),   (1, 50_000, 300, "float32", 5),
+    (1, 200_000, 256, "bits", 5),        (8, 100_000, 128, "uint8", 10),
+    (100_000, 10, 8, "float32", 1),      (100_000, 1000, 2, "float64", 5),
+    (2000, 1_000_000, 2, "float32", 5),  (5000, 50_000, 3, "float64", 10),
+    (3000, 30_000, 10, "float32", 20),   (300, 300, 20, "float64", 5),
+    (100, 5000, 100, "float32", 1),      (2000, 20_000, 96, "int8", 7),
+    (1000, 20_000, 200, "float64", 5),   (300, 3000, 4096, "float32", 5),
+    (500, 50_000, 64, "float32", 1000),  (500, 50_000, 64, "uint8", 1000),
+    (500, 50_000, 256, "bits", 1000),    (20_000, 300, 128, "bits", 2),
 ):
-    add(
-        SEARCH,
-        f"{queries:,} x {points:,} x {width:,} {dtype}, k={k:,}",
-        SWEEP,
-        FLAT,
-        queries,
-        points,
-        width,
-        dtype=dtype,
-        k=k,
-    )
+    add(SEARCH, f"{queries:,} x {points:,} x {width:,} {dtype}, k={k:,}", SWEEP, FLAT,
+        queries, points, width, dtype=dtype, k=k)
 for order in ("sorted", "reversed", "equal"):
-    add(
-        SEARCH,
-        f"500 x 20,000 x 50 float32, {order}",
-        SWEEP,
-        FLAT,
-        500,
-        20_000,
-        50,
-        data=order,
-        dtype="float32",
-        k=10,
-    )
+    add(SEARCH, f"500 x 20,000 x 50 float32, {order}", SWEEP, FLAT, 500, 20_000, 50, data=order,
+        dtype="float32", k=10)
     add(TOP_K, f"10 of 20,000, 200 rows, {order}", SWEEP, FRAMEWORKS, 200, 20_000, 10, order)
 for metric in ("manhattan", "cosine"):
-    add(
-        SEARCH,
-        f"500 x 10,000 x 75 float32, {metric}",
-        SWEEP,
-        FLAT,
-        500,
-        10_000,
-        75,
-        dtype="float32",
-        metric=metric,
-    )
+    add(SEARCH, f"500 x 10,000 x 75 float32, {metric}", SWEEP, FLAT, 500, 10_000, 75,
+        dtype="float32", metric=metric)
 for queries, points, width, metric in (
-    (2000, 2000, 3, "euclidean"),
-    (1000, 2000, 300, "euclidean"),
-    (1000, 2000, 300, "cosine"),
-    (1000, 2000, 50, "manhattan"),
-    (1, 100_000, 100, "euclidean"),
+    (2000, 2000, 3, "euclidean"), (1000, 2000, 300, "euclidean"), (1000, 2000, 300, "cosine"),
+    (1000, 2000, 50, "manhattan"), (1, 100_000, 100, "euclidean"),
 ):
-    add(
-        DISTANCES,
-        f"{queries:,} x {points:,} x {width} float64, {metric}",
-        SWEEP,
-        "numpy sklearn torch",
-        queries,
-        points,
-        width,
-        dtype="float64",
-        metric=metric,
-    )
-for rows, columns, k in (
-    (1, 1_000_000, 100),
-    (100_000, 10, 3),
-    (200, 20_000, 1),
-    (200, 20_000, 1000),
-):
-    add(TOP_K, f"{k:,} of {columns:,}, {rows:,} rows", SWEEP, FRAMEWORKS, rows, columns, k)
+    add(DISTANCES, f"{queries:,} x {points:,} x {width} float64, {metric}", SWEEP,
+        "numpy sklearn torch", queries, points, width, dtype="float64", metric=metric)
+for rows, width, k in ((1, 10**6, 100), (100_000, 10, 3), (200, 20_000, 1), (200, 20_000, 1000)):
+    add(TOP_K, f"{k:,} of {width:,}, {rows:,} rows", SWEEP, FRAMEWORKS, rows, width, k)
 for rows, k, classes in ((100_000, 3, 2), (10_000, 15, 1000), (1000, 1000, 10)):
-    add(
-        VOTE,
-        f"{k:,} votes, {rows:,} rows, {classes:,} classes",
-        SWEEP,
-        "numpy torch",
-        rows,
-        k,
-        classes,
-    )
+    add(VOTE, f"{k:,} votes, {rows:,} rows, {classes:,} classes", SWEEP, "numpy torch",
+        rows, k, classes)
 for rows, sizes, dtype, density in (
-    (1, (784, 300, 10), "float32", 1),
-    (32, (100, 100, 10), "float64", 1),
-    (60_000, (8, 8, 2), "float32", 1),
-    (2000, (20, *[32] * 10, 3), "float64", 1),
-    (500, (1024, 2048, 10), "float32", 1),
-    (2000, (256, 256, 1000), "float32", 1),
-    (3000, (4096, 64, 4), "float32", 0.01),
-    (20_000, (500, 1), "float64", 1),
+    (1, (784, 300, 10), "float32", 1),       (32, (100, 100, 10), "float64", 1),
+    (60_000, (8, 8, 2), "float32", 1),       (2000, (20, *[32] * 10, 3), "float64", 1),
+    (500, (1024, 2048, 10), "float32", 1),   (2000, (256, 256, 1000), "float32", 1),
+    (3000, (4096, 64, 4), "float32", 0.01),  (20_000, (500, 1), "float64", 1),
 ):
-    shape = (
-        "-".join(map(str, sizes)) if len(sizes) < 6 else f"{len(sizes) - 2} layers of {sizes[1]}"
-    )
+    shape = "-".join(map(str, sizes)) if len(sizes) < 6 else f"{len(sizes) - 2} narrow layers"
     for job in (FORWARD, BACKWARD):
-        add(
-            job,
-            f"{shape}, {rows:,} rows, {dtype}" + ", sparse" * (density < 1),
-            SWEEP,
-            f"scipy {FRAMEWORKS}",
-            rows,
-            sizes,
-            dtype=dtype,
-            density=density,
-            activation="relu",
-            output="softmax" if sizes[-1] > 1 else "sigmoid",
-        )
+        add(job, f"{shape}, {rows:,} rows, {dtype}" + ", sparse" * (density < 1), SWEEP,
+            f"scipy {FRAMEWORKS}", rows, sizes, dtype=dtype, density=density, activation="relu",
+            output="softmax" if sizes[-1] > 1 else "sigmoid")
 
+# The GPU.
 for indexed, place in ((True, "resident"), (False, "from the host")):
     for queries in (1, 30, 300, 10_000):
-        add(
-            GPU_SEARCH,
-            f"MNIST, {queries:,} queries, {place}",
-            "gpu",
-            "numba-cpu torch",
-            queries,
-            60_000,
-            data="mnist",
-            indexed=indexed,
-        )
-add(
-    GPU_SEARCH,
-    "MNIST, k=32, resident",
-    "gpu",
-    "torch",
-    10_000,
-    60_000,
-    data="mnist",
-    k=32,
-    indexed=True,
-)
-add(
-    GPU_SEARCH,
-    "10,000 x 1,000,000 x 1,024 bits, resident",
-    "gpu",
-    "torch torch-half",
-    10_000,
-    1_000_000,
-    1024,
-    dtype="bits",
-    indexed=True,
-)
+        add(GPU_SEARCH, f"MNIST, {queries:,} x 60,000, {place}", "gpu", "numba-cpu torch",
+            queries, 60_000, data="mnist", indexed=indexed)
+add(GPU_SEARCH, "MNIST, k=32, resident", "gpu", "torch", 10_000, 60_000, data="mnist", k=32,
+    indexed=True)
+add(GPU_SEARCH, "10,000 x 1,000,000 x 1,024 bits, resident", "gpu", "torch torch-half",
+    10_000, 1_000_000, 1024, dtype="bits", indexed=True)
+# fmt: on
 
 
 def select(preset: str, pattern: str = "") -> list[Case]:

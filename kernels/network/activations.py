@@ -65,16 +65,21 @@ def _or_else(block: Block, count: int, filler: float) -> Block:
 
 
 @inline
-def _first_largest(row: Array, count: int) -> tuple[float, int]:
+def _largest(row: Array, count: int) -> float:
     like = zero_bytes(row, 1, _NARROW)
     lanes, tops = shape_of(like)[1], full(like, -np.inf)
     for at in range(0, count, lanes):
         tops = maximum(tops, _or_else(load(row, at, like), count - at, -np.inf))
-    top, first = max_of(tops), 0
-    for at in range((count - 1) // lanes * lanes, -1, -lanes):
+    return max_of(tops)
+
+
+@inline
+def _first_largest(row: Array, count: int) -> int:
+    like, top, first = zero_bytes(row, 1, _NARROW), _largest(row, count), count
+    for at in range(0, count, shape_of(like)[1]):
         found = lane_bits(load(row, at, like) == top)
-        first = at + lowest_bit(found) if found else first
-    return top, first
+        first = min(first, at + lowest_bit(found) if found else count)
+    return min(first, count - 1)  # NaN equals nothing
 
 
 @inline
@@ -94,7 +99,7 @@ def _sigmoid_row(z: Array, count: int, t: Array, weight: float, delta: Array) ->
 @inline
 def _softmax_row(z: Array, count: int, t: Array, weight: float, delta: Array) -> float:
     powers = masses = matches = like = zero_bytes(z, 1, _NARROW)
-    top = _first_largest(z, count)[0]
+    top = _largest(z, count)
     for at in range(0, count, shape_of(like)[1]):
         shifted, wanted = load(z, at, like) - top, load(t, at, like)
         power = _or_else(exp(shifted), count - at, 0.0)
@@ -130,5 +135,5 @@ def score_rows(
         else:
             out[row, 0] = weight * _sigmoid_row(z, count, t, weight, deltas[row])
     for row in range(len(logits)):
-        t, answer = targets[row], np.uint64(_first_largest(logits[row], count)[1])
-        out[row, 1] = weights[row] * (t[answer] == _first_largest(t, count)[0])
+        t, answer = targets[row], np.uint64(_first_largest(logits[row], count))
+        out[row, 1] = weights[row] * (t[answer] == _largest(t, count))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kernels.arrays import Array
-from kernels.jit import helper, kernel, macro
+from kernels.jit import helper, inline, kernel, macro
 from kernels.network.activations import activate, score_rows, times_slope
 from kernels.product import add_product
 from kernels.simd.arithmetic import fma, sum_of
@@ -128,6 +128,17 @@ def run_rows(
             delta = before
 
 
+@inline
+def _add_rows(rows: Array, out: Array) -> None:
+    like = zero_bytes(out, 1, 32)
+    for first in range(0, len(rows), 16):  # few enough to stay in cache from column to column
+        for at in range(0, len(out), shape_of(like)[1]):
+            total = load(out, at, like)
+            for row in range(first, min(first + 16, len(rows))):
+                total += load(rows, (row, at), like)
+            store(out, at, total)
+
+
 class Sum(NamedTuple):
     """A part of the gradient to add a batch to.
 
@@ -165,10 +176,7 @@ def add_gradient(
         delta = _rows(net, work.deltas, work.capacity, layer, 0, len(x))
         end = start + stop * stride
         if stop > inputs:
-            for row in range(len(x)):
-                for at in range(0, outputs, shape_of(like)[1]):
-                    total = load(gradient, (inputs, at), like) + load(delta, (row, at), like)
-                    store(gradient, (inputs, at), total)
+            _add_rows(delta, gradient[inputs])
             stop = inputs
         if layer == 0:
             add_product(x[:, first:stop].T, delta, gradient[first:], outputs, steps)
