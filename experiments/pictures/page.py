@@ -25,9 +25,8 @@ def _is_oblong(region: Array) -> bool:
     return bool(region.sum() > 0.87 * short * long and long < 2.5 * short)
 
 
-def _enclosure(grey: Array, ground: float, least_contrast: float) -> Array | None:
-    """A mask of the inside of a sheet or frame, if the largest shape is one."""
-    bold = abs(grey - ground) > least_contrast
+def _enclosure(grey: Array, ground: float, bold: Array) -> Array | None:
+    """A mask of the inside of a sheet or frame, if the largest bold shape is one."""
     labels, count = ndimage.label(bold, np.ones((3, 3)))
     if not count:
         return None
@@ -63,8 +62,10 @@ def inside_of_page(picture: Image.Image) -> Image.Image | None:
     ground = float(np.median(rim(grey)))
     strong = 0.4 * np.partition(abs(grey - ground), -grey.size // 50, axis=None)[-grey.size // 50]
     # A sheet is as bold as anything in the picture, but a thin frame may be faint.
+    masks = [abs(grey - ground) > contrast for contrast in (max(12, strong), 12)]
+    extents = [mask.any(axis=0).sum() + mask.any(axis=1).sum() for mask in masks]
     found = (
-        _enclosure(grey, ground, contrast) for contrast in dict.fromkeys([max(12, strong), 12])
+        _enclosure(grey, ground, mask) for mask in masks[: 1 + (extents[1] > 1.1 * extents[0])]
     )
     inside = next((mask for mask in found if mask is not None), None)
     if inside is None:
