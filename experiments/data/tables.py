@@ -156,7 +156,7 @@ def _read_bytes(characters: Array, separator: int, out: Array) -> bool:
     """Fill `out` if every field is a plain number up to 255: the usual file, and much faster."""
     count, value, plain, in_field = 0, 0, True, False
     for character in characters:
-        ends, digit = character == separator, np.int64(character) - 48
+        ends, digit = character == separator, int(np.int64(character)) - 48
         value = value if ends else min(10 * value + digit, 256)
         plain &= in_field if ends else (digit >= 0) & (digit <= 9) & (value < 256)
         out[np.uint64(min(count, len(out) - 1))] = value

@@ -35,10 +35,10 @@ def _numbered(labels: Array) -> tuple[Array, Array]:
     if labels.dtype.kind in "fO":
         refuse_entries("labels", labels, labels != labels, "hold no NaN")
     try:
-        classes, numbers = np.unique(labels, return_inverse=True)
+        classes, places = np.unique(labels, return_inverse=True)
     except TypeError as error:
         raise ValueError(f"labels must be comparable with one another: {error}") from None
-    return classes, frozen(numbers.reshape(labels.shape), np.uint64)
+    return classes, frozen(places.reshape(labels.shape), np.uint64)
 
 
 def checked_weights(weights: ArrayLike, shape: tuple[int, ...]) -> Array:
