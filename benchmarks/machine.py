@@ -68,7 +68,8 @@ def commit() -> str:
     if (root / ".git").exists():
         with suppress(OSError):
             command = ["git", "describe", "--always", "--dirty", "--abbrev=12"]
-            return subprocess.run(command, cwd=root, capture_output=True, text=True).stdout.strip()
+            found = subprocess.run(command, cwd=root, capture_output=True, text=True)
+            return found.stdout.strip() or "unknown"
     return "unknown"
 
 

@@ -43,8 +43,13 @@ def speed_ups(groups: list[Group]) -> Figure | None:
         low, high = found.interval or (found.value, found.value)
         axes.barh(place, found.value - 1, 0.62, 1, color=_WIN if found.value >= 1 else _LOSS)
         axes.plot([low, high], [place, place], color="#222", linewidth=1)
-        label = f"  {found.short} {rival and rival.impl}"
-        axes.text(max(high, 1), place, label, va="center", fontsize=9, parse_math=False)
+        label = f"{found.short} {rival and rival.impl}"
+        where: dict[str, Any] = {
+            "xy": (max(high, 1), place),
+            "xytext": (6, 0),
+            "textcoords": "offset points",
+        }
+        axes.annotate(label, **where, va="center", fontsize=9, parse_math=False)
     values = [found.value for *_, found in rows]
     axes.set(
         xscale="log",
@@ -55,7 +60,7 @@ def speed_ups(groups: list[Group]) -> Figure | None:
     axes.set_yticks(
         range(len(rows)), [group.case for group, *_ in rows], fontsize=9, parse_math=False
     )
-    axes.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
+    axes.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if max(values) < 100 else (1, 3)))
     axes.xaxis.set_major_formatter("{x:g}x")
     axes.grid(axis="x", alpha=0.25)
     _tidy(axes)
