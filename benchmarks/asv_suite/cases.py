@@ -1,6 +1,8 @@
 """asv benchmarks for each case, whose `version` follows the workload behind it."""
 
 import re
+import statistics
+import timeit
 from functools import cache, partial
 from typing import Any
 
@@ -62,16 +64,21 @@ def _add_kernel(case: Case) -> None:
 
 
 def _run_experiments() -> dict[str, tuple[float, float]]:
-    """Seconds and error rates. Experiments are long, so one is repeated only if it compiled."""
+    """Seconds and error rates. A long run is timed by its first call, unless that compiled."""
     from numba.core import event
 
     runs = {}
     for case in select("standard", "experiment:"):
         with event.install_recorder("numba:compile") as compiled:
             run = _prepared(case, "numba")
-        if run := _prepared(case, "numba") if compiled.buffer else run:
+        if run:
+            seconds = run.first_seconds
+            if compiled.buffer or seconds < 10:
+                seconds = timeit.timeit(run.call, number=1)
+            if seconds < 1:
+                seconds = statistics.median(timeit.repeat(run.call, number=1, repeat=9))
             score = run.inputs.contest.score(run.answer)
-            runs[case.name] = run.first_seconds, 100 * score.errors / score.total
+            runs[case.name] = seconds, 100 * score.errors / score.total
     return runs
 
 
