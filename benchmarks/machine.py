@@ -16,7 +16,7 @@ from experiments.runner.timing import timed
 from kernels.arrays import Array, aligned_zeros
 from kernels.jit import inline, kernel
 from kernels.parallel import run_all
-from kernels.search import tile
+from kernels.search import steps
 from kernels.simd import target
 from kernels.simd.arithmetic import fma
 from kernels.simd.block import Block
@@ -87,7 +87,7 @@ def _count_bits(total: Block, a: Block, b: Block) -> Block:
 _KINDS = {
     "float32": (_multiply_add, np.float32, 1 / 4),
     "float64": (_multiply_add, np.float64, 1 / 8),
-    "bytes": (tile.BYTE_SQUARES.add, np.int32, 1),
+    "bytes": (steps.BYTE_SQUARES.add, np.int32, 1),
     "bits": (_count_bits, np.int32, 8),
 }
 

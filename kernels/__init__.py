@@ -20,8 +20,8 @@ from kernels.network.objective import Objective
 from kernels.parallel import thread_count, threads
 from kernels.search.bits import Bits, pack_bits
 from kernels.search.distortion import knn_distortion
-from kernels.search.heap import top_k
 from kernels.search.index import Index, knn, knn_self, pairwise_distances
+from kernels.search.smallest import top_k
 from kernels.search.voting import vote
 
 __all__ = [

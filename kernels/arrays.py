@@ -1,6 +1,8 @@
 """Checking what callers pass, and allocating what kernels need."""
 
+import ctypes
 import math
+from functools import partial
 from numbers import Integral, Real
 from typing import Any, TypeAlias
 
@@ -10,10 +12,11 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 Array: TypeAlias = NDArray[Any]
 
 CACHE_LINE = 64
+INT32_MAX = 2**31 - 1
 
 
 def whole_number(name: str, value: Any, least: int = 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+    if isinstance(value, bool) or not isinstance(value, int | Integral) or int(value) < least:
         raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
     return int(value)
 
@@ -38,9 +41,9 @@ def one_of(name: str, value: Any, choices: Any) -> Any:
 
 def as_matrix(name: str, values: ArrayLike) -> Array:
     """`values` as a two-dimensional array of real numbers, without a copy."""
-    if np.ma.is_masked(values):
-        raise ValueError(f"{name} has masked entries; fill or drop them first")
     matrix = np.asarray(values)
+    if matrix is not values and np.ma.is_masked(values):
+        raise ValueError(f"{name} has masked entries; fill or drop them first")
     if matrix.dtype.kind not in "biuf":
         raise ValueError(f"{name} must be a dense array of real numbers, not of {matrix.dtype}")
     if matrix.ndim != 2 or matrix.shape[1] == 0:
@@ -55,7 +58,7 @@ def frozen(array: Array, dtype: DTypeLike | None = None) -> Array:
     view = np.ascontiguousarray(array, dtype or array.dtype.newbyteorder("=")).view()
     if not view.flags.aligned:
         view = view.copy()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 
@@ -66,11 +69,14 @@ def refuse_entries(name: str, matrix: Array, wrong: Array, rule: str) -> None:
         raise ValueError(f"{name} must {rule}, but {name}{list(place)} is {matrix[place]}")
 
 
-def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
-    """Zeros that start on a cache line, so that no vector load straddles two."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + CACHE_LINE, np.uint8)
-    return np.ndarray(shape, dtype, raw.data, -raw.ctypes.data % CACHE_LINE)
+def _aligned(allocate: Any, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    raw = allocate(math.prod(shape) * np.dtype(dtype).itemsize + CACHE_LINE, np.uint8)
+    address = ctypes.addressof(ctypes.c_char.from_buffer(raw))  # quicker than raw.ctypes.data
+    return np.ndarray(shape, dtype, raw, -address % CACHE_LINE)
+
+
+# Arrays that start on a cache line, so that no vector load straddles two.
+aligned_zeros, aligned_empty = partial(_aligned, np.zeros), partial(_aligned, np.empty)
 
 
 def round_up(count: int, multiple: int) -> int:

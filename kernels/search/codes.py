@@ -18,22 +18,20 @@ cannot be a neighbour. All others are rescored exactly.
 
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from kernels.arrays import Array, round_up
+from kernels.arrays import Array, frozen, round_up
 from kernels.jit import inline, kernel
 from kernels.parallel import run_all, split
 from kernels.product import multiply
 from kernels.search.metrics import Metric, Rows, unit_scale
-from kernels.search.tile import Step
+from kernels.search.panels import BLOCK_BYTES
+from kernels.search.steps import Step
 from kernels.simd.arithmetic import convert, magnitude, maximum, minimum, rint, sum_of
 from kernels.simd.block import Block
 from kernels.simd.memory import load_some, store_some, zeros
-
-# Rows are handled in blocks of about this size, so that intermediate forms stay in cache.
-BLOCK_BYTES = 1 << 18
 
 _LANES = 16
 _FLOAT_CLIP = 1e15  # sums of squares stay finite in float32
@@ -100,8 +98,9 @@ class Coder:
     """A lossy code; the module's note defines each field."""
 
     metric: Metric
-    centre: Array
-    gain: float
+    width: int
+    centre: Array | None = None  # None if the rows are float32, and are taken as z
+    gain: float = 1.0
     basis: Array | None = None
     stretch: float = 1.0
     shift: Array | None = None
@@ -114,7 +113,9 @@ class Coder:
         return step
 
     def floats(self, rows: Rows) -> tuple[Array, Array]:
-        """y and |z| for each row."""
+        """y and |z| for each row. The length is only for rounding, so it is 0 where none occurs."""
+        if self.centre is None:
+            return rows.values, np.zeros(len(rows.values))
         z, lengths = np.empty(rows.values.shape, np.float32), np.empty(len(rows.values))
         _standardise(rows, self.centre, self.gain, self.metric.power, z, lengths)
         return (z if self.basis is None else multiply(z, self.basis, self.basis.shape[1])), lengths
@@ -141,8 +142,7 @@ class Coder:
 
     def bound(self, queries: Codes, point_error: float) -> tuple[float, Array]:
         """`slope` and `slack` such that codes are less than `slope * D + slack[query]` apart."""
-        width = len(self.centre)
-        rho = _ROUNDING
+        width, rho = self.width, _ROUNDING
         if self.basis is not None:
             rho *= (0.51 * width + 2) * math.sqrt(self.basis.shape[1]) * self.stretch
         margin = 1 + (width + 8) * _ROUNDING  # for the sums in the tile loop and in D itself
@@ -153,22 +153,19 @@ class Coder:
         return slope, margin * (2 * rho * self.scale * queries.lengths + queries.errors + rest)
 
 
-def lossless_words(values: Array) -> Array:
-    """Bits as they are; bytes as signed bytes, four to a word."""
-    if values.dtype == np.int32:
-        return values
-    rows, width = values.shape
-    codes = np.zeros((rows, round_up(width, 4)), np.uint8)
-    np.bitwise_xor(values.view(np.uint8), _sign_flip(values.dtype), out=codes[:, :width])
-    return codes.view(np.int32)
+def as_words(values: Array) -> Array:
+    """Bits or bytes as int32 words. Only bytes that do not fill their last word are copied."""
+    if missing := -values.shape[1] * values.itemsize % 4:
+        padded = np.zeros((len(values), values.shape[1] + missing), values.dtype)
+        padded[:, :-missing] = values
+        return padded.view(np.int32)
+    return frozen(values.view(np.int32))
 
 
-def lossless_values(words: Array, dtype: Any, width: int) -> Array:
-    """The inverse of `lossless_words`."""
-    if dtype == np.int32:
-        return words
-    return (words.view(np.uint8)[:, :width] ^ _sign_flip(dtype)).view(dtype)
+def sign_flips(values: Array) -> int:
+    """The bits to flip in each word, so that unsigned bytes become signed ones."""
+    return -0x7F7F7F80 if values.dtype == np.uint8 else 0
 
 
-def _sign_flip(dtype: Any) -> int:
-    return 128 if dtype == np.uint8 else 0
+def lossless_codes(values: Array) -> Array:
+    return as_words(values) ^ sign_flips(values)

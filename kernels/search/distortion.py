@@ -20,11 +20,12 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kernels.arrays import Array, aligned_zeros, frozen, refuse_entries, round_up, whole_number
+from kernels.arrays import INT32_MAX, Array, aligned_zeros, frozen, refuse_entries, round_up, whole_number
 from kernels.jit import helper, kernel
 from kernels.parallel import run_all, split
-from kernels.search.heap import check_k, top_k
 from kernels.search.index import knn
+from kernels.search.shortlist import check_k
+from kernels.search.smallest import top_k
 from kernels.simd import target
 from kernels.simd.arithmetic import column_minima, convert, maximum, minimum, sqrt
 from kernels.simd.memory import load, load_rows, store, zeros
@@ -36,7 +37,6 @@ _LANES = target.REGISTER_BYTES // 4
 _WARP = 2
 _SHIFTS = 2 * _WARP + 1
 _MARGIN = _WARP + 1  # gradients are needed this far outside the image
-_FAR = 2**31 - 1
 _CELL = 4
 _TENT = np.array([1, 2, 3, 4, 4, 3, 2, 1], np.int32)
 
@@ -124,7 +124,7 @@ def _score(
             for y in range(2, query.shape[0]):
                 for x in range(2, query.shape[1]):
                     total += convert(load(best, (y, x, 0), total), total)
-                    store(best, (y, x, 0), zeros(best, 1, _LANES) + _FAR)
+                    store(best, (y, x, 0), zeros(best, 1, _LANES) + INT32_MAX)
             store(out, (index, first), total)
 
 
@@ -193,7 +193,7 @@ def knn_distortion(
             aligned_zeros((height + 2, width + 2, _LANES), np.int32),
             np.empty(1, np.int64),
         )
-        scratch[4][:] = _FAR
+        scratch[4][:] = INT32_MAX
         _score(asked[rows], stored, candidates[rows], scratch, scores[rows])
         if progress:
             progress(rows.stop, count)

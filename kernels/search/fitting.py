@@ -32,7 +32,7 @@ def float_coder(points: Rows, metric: Metric) -> Coder:
     values = sample(points, 15).as_float64()
     centre = np.sort(values, axis=0)[len(values) // 2]
     spread = float(np.sort(abs(values - centre).max(axis=1))[len(values) // 2])
-    return Coder(metric, centre, 1 / spread if spread > 1e-100 else 1.0)
+    return Coder(metric, len(centre), centre, 1 / spread if spread > 1e-100 else 1.0)
 
 
 def byte_coder(coder: Coder, y: Array) -> Coder:
@@ -82,7 +82,7 @@ def _times(a: Array, b: Array) -> Array:
 
 def projected_coders(plain: Coder, points: Rows) -> Iterator[Coder]:
     """Byte codes of ever more leading principal components, if those hold most of the variance."""
-    widths = [width for width in PROJECTED_WIDTHS if 3 * width <= len(plain.centre) <= WIDEST_BYTES]
+    widths = [width for width in PROJECTED_WIDTHS if 3 * width <= plain.width <= WIDEST_BYTES]
     if not widths:
         return
     z = plain.floats(sample(points, 2048))[0]

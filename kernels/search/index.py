@@ -8,13 +8,11 @@ from numpy.typing import ArrayLike
 from kernels.arrays import Array, as_matrix, frozen, one_of
 from kernels.cuda.index import Card, check_request, on_device
 from kernels.search.bits import Bits
-from kernels.search.codes import lossless_values
-from kernels.search.heap import check_k
-from kernels.search.metrics import Rows
 from kernels.search.nearest import nearest
-from kernels.search.pairwise import all_scores
-from kernels.search.plan import choose_screen
+from kernels.search.pairwise import all_distances
+from kernels.search.plan import choose_screen, screen_for
 from kernels.search.rows import Space
+from kernels.search.shortlist import check_k
 
 DEVICES = ("cpu", "cuda")
 # An index is planned for this many queries of this many neighbours each.
@@ -58,19 +56,18 @@ def knn(
     distances, indices : (queries, k) arrays, each row ordered by distance, then by index.
         Distances are float64; Hamming counts are int32.
     """
-    given_points, given_queries = (
-        _checked_points(points, device),
-        _checked("queries", queries, device),
-    )
+    given_points = _checked_points(points, device)
+    given_queries = _checked("queries", queries, device)
     k = check_k(k, len(given_points), "points")
     space = Space.of(metric, given_points, given_queries)
     if device == "cuda":
         check_request(metric, k)
         scores, indices = Card(given_points, space).search(given_queries, k)
     else:
-        asked, stored = space.rows("queries", given_queries), space.rows("points", given_points)
+        asked = space.rows("queries", given_queries)
+        stored = space.unchecked_rows("points", given_points)
         screen = choose_screen(asked, stored, space.metric, k, len(given_queries))
-        scores, indices = nearest(asked, stored, space.metric, screen, k)
+        scores, indices = nearest(asked, screen, k)
     return space.metric.report(scores), indices
 
 
@@ -94,8 +91,8 @@ def pairwise_distances(
         raise ValueError(f"a has {left.shape[1]} columns, but b has {right.shape[1]}")
     space = Space.of(metric, left, right)
     dtype = np.int32 if metric == "hamming" else np.float64
-    scores = all_scores(space.rows("a", left), space.rows("b", right), space.metric, dtype)
-    return space.metric.report(scores)
+    rows = space.rows("a", left), space.unchecked_rows("b", right)
+    return all_distances(*rows, space.metric, dtype)
 
 
 def _is_read_only_map(array: Any) -> bool:
@@ -122,15 +119,11 @@ class Index:
             self._card = Card(given, self._space)
             return
         rows = self._space.rows("points", given)
+        callers = given.words if isinstance(given, Bits) else given
+        if np.may_share_memory(rows.values, callers) and not _is_read_only_map(callers):
+            rows = rows._replace(values=frozen(rows.values.copy()))
         k = min(_EXPECTED_K, len(given))
         self._screen = choose_screen(rows, rows, self._space.metric, k, _EXPECTED_BATCH)
-        self._dtype = rows.values.dtype
-        self._rows: Rows | None = rows
-        callers = given.words if isinstance(given, Bits) else given
-        if self._screen and not self._screen.coder:
-            self._rows = None  # the screen is a copy already
-        elif np.may_share_memory(rows.values, callers) and not _is_read_only_map(callers):
-            self._rows = rows._replace(values=frozen(rows.values.copy()))
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -142,11 +135,7 @@ class Index:
         return Index, (self._points(), self.metric)
 
     def _points(self) -> Array | Bits:
-        if self._rows:
-            values = self._rows.values
-        else:
-            assert self._screen is not None
-            values = lossless_values(self._screen.words(), self._dtype, self.shape[1])
+        values = self._screen.points.values
         return Bits(values, self.shape[1]) if self._space.bits else values
 
     def search(self, queries: ArrayLike | Bits, k: int) -> tuple[Array, Array]:
@@ -157,10 +146,8 @@ class Index:
             check_request(self.metric, k)
             scores, indices = self._card.search(given, k)
             return space.metric.report(scores), indices
-        if not space.bits or Space.of(self.metric, given).bits:
-            asked = space.rows("queries", given)
-            if self._rows or asked.values.dtype == self._dtype:
-                scores, indices = nearest(asked, self._rows, space.metric, self._screen, k)
-                return space.metric.report(scores), indices
-        # Lossless codes cannot express these queries, such as fractions against bytes.
-        return knn(given, self._points(), k, self.metric)
+        if space.bits and not Space.of(self.metric, given).bits:  # numbers against bits
+            return knn(given, self._points(), k, self.metric)
+        asked = space.rows("queries", given)
+        scores, indices = nearest(asked, screen_for(asked, self._screen, k), k)
+        return space.metric.report(scores), indices

@@ -12,7 +12,7 @@ import numpy as np
 
 from kernels.arrays import Array
 from kernels.jit import helper, inline
-from kernels.search import tile
+from kernels.search import steps
 from kernels.simd.arithmetic import convert, magnitude, sum_of
 from kernels.simd.block import Block
 from kernels.simd.memory import load, load_some, zeros
@@ -23,7 +23,7 @@ _LANES = 16
 
 
 class Rows(NamedTuple):
-    """Checked rows: int32 words of bits, bytes, or finite floats."""
+    """int32 words of bits, bytes, or floats."""
 
     values: Array
     # These two are empty unless the metric has `unit_rows`.
@@ -129,14 +129,14 @@ def _unchanged(scores: Array) -> Array:
 
 
 class Metric(NamedTuple):
-    """Search ranks by a *score*, which is `norm(a - b) ** power`; `report` makes it a distance."""
+    """Search ranks by a *score*, `norm(a - b) ** power`; `report` makes it a distance, in place."""
 
     distance: Any
     byte_distance: Any = None  # a faster form for two rows of the same integer type
     rough_distance: Any = None  # the same sum in float32, to rule pairs out sooner
     report: Callable[[Array], Array] = _unchanged
-    integer_step: tile.Step | None = None
-    float_step: tile.Step | None = None
+    integer_step: steps.Step | None = None
+    float_step: steps.Step | None = None
     power: int = 1
     unit_rows: bool = False  # whether rows are scaled to length 1 first
 
@@ -144,9 +144,9 @@ class Metric(NamedTuple):
 _SQUARED = Metric(
     _summed(_add_squared_gaps, np.float64),
     _summed(_add_squared_gaps, np.int32),
-    _summed(tile.FLOAT_SQUARES.add, np.float32, 32),
-    integer_step=tile.BYTE_SQUARES,
-    float_step=tile.FLOAT_SQUARES,
+    _summed(steps.FLOAT_SQUARES.add, np.float32, 32),
+    integer_step=steps.BYTE_SQUARES,
+    float_step=steps.FLOAT_SQUARES,
     power=2,
 )
 _differing_bits = _summed(_add_differing_bits, np.int32)
@@ -158,8 +158,8 @@ METRICS = {
         _summed(_add_gaps, np.float64),
         _summed(_add_gaps, np.int32),
         _summed(_add_gaps, np.float32, 32),
-        integer_step=tile.BYTE_GAPS,
-        float_step=tile.FLOAT_GAPS,
+        integer_step=steps.BYTE_GAPS,
+        float_step=steps.FLOAT_GAPS,
     ),
     "cosine": _SQUARED._replace(
         distance=_unit_gap,
@@ -172,7 +172,7 @@ METRICS = {
         _differing_bits,
         _differing_bits,
         report=lambda scores: scores.astype(np.int32, copy=False),
-        integer_step=tile.HAMMING,
+        integer_step=steps.HAMMING,
     ),
 }
 

@@ -1,44 +1,62 @@
-"""Whole matrices of exact scores."""
-
-from functools import cache
-from typing import Any
+"""Whole matrices of exact distances."""
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from kernels.arrays import Array
-from kernels.jit import kernel
+from kernels.jit import inline
 from kernels.parallel import run_all, split
-from kernels.search.codes import lossless_words
+from kernels.search.codes import lossless_codes
 from kernels.search.metrics import Metric, Rows
-from kernels.search.rows import are_integers, exact_distance
-from kernels.search.screen import pack
+from kernels.search.panels import packed, pair_cost
+from kernels.search.rows import are_integers, capped_distance, check_rows, finite_bound
+from kernels.search.rowwise import row_loop
+from kernels.search.tile import ROWS, fill_scores
 
 _FEW_ROWS = 4  # too few to repay packing the other side
 
 
-@cache
-def _row_loop(distance: Any) -> Any:
-    @kernel
-    def fill(a: Rows, b: Rows, first: int, stop: int, out: Array) -> None:
-        for j in range(first, stop):
-            for i in range(len(out)):
-                out[i, j] = distance(a, i, b, j)
-
-    return fill
+@inline
+def _keep(out: Array, row: int, score: float, point: int) -> None:
+    out[row, np.uint64(point)] = score
 
 
-def all_scores(a: Rows, b: Rows, metric: Metric, dtype: DTypeLike) -> Array:
-    count, total = len(a.values), len(b.values)
-    if metric.integer_step is None or count < _FEW_ROWS or not total:
-        out, fill = np.empty((count, total), dtype), _row_loop(exact_distance(metric, a, b))
-        spans = split(total, count * (15 + a.values.shape[1] / 4))
-        run_all(lambda span: fill(a, b, span.start, span.stop, out), spans)
-        return out
-    if are_integers(a, b) and not metric.unit_rows:
-        return pack(b, metric.integer_step).scores(lossless_words(a.values), dtype)
-    assert metric.float_step is not None
-    out = pack(b, metric.float_step, Rows.as_float64).scores(a.as_float64(), dtype)
-    if metric.unit_rows:  # a zero row is at a right angle to everything
-        out[a.squared_norms == 0] = out[:, b.squared_norms == 0] = 2.0
+def _row_by_row(a: Rows, b: Rows, metric: Metric, out: Array) -> None:
+    scan, no_caps = row_loop(capped_distance(metric, a, b), _keep), np.full(len(out), np.inf)
+
+    def fill(span: slice) -> None:
+        if not scan(a, b, (span.start, span.stop), finite_bound(b), no_caps, out):
+            check_rows("b", b)
+        metric.report(out[:, span])
+
+    run_all(fill, split(len(b.values), len(out) * (15 + a.values.shape[1] / 4)))
+
+
+def _in_tiles(a: Rows, b: Rows, metric: Metric, out: Array) -> None:
+    lossless, (total, width) = are_integers(a, b) and not metric.unit_rows, b.values.shape
+    step = metric.integer_step if lossless else metric.float_step
+    assert step is not None
+
+    def codes(rows: Rows) -> Array:
+        return lossless_codes(rows.values) if lossless else rows.as_float64()
+
+    panels = packed(total, step, lambda rows: codes(b.part(rows)), width)
+
+    def fill(rows: slice) -> None:
+        block = fill_scores(codes(a.part(rows)), panels, step, out[rows])
+        if metric.unit_rows:  # a zero row is at a right angle to everything
+            block[a.squared_norms[rows] == 0] = block[:, b.squared_norms == 0] = 2.0
+        metric.report(block)
+
+    cost = total * (pair_cost(panels.source) + 2)
+    run_all(fill, split(len(out), cost, ROWS, most=max(48, 2**17 // total)))
+
+
+def all_distances(a: Rows, b: Rows, metric: Metric, dtype: DTypeLike) -> Array:
+    """`b` need not have been checked."""
+    out = np.empty((len(a.values), len(b.values)), dtype)
+    if metric.integer_step is None or len(out) < _FEW_ROWS or not out.size:
+        _row_by_row(a, b, metric, out)
+    else:
+        _in_tiles(a, check_rows("b", b), metric, out)
     return out

@@ -12,15 +12,18 @@ from functools import partial
 import numpy as np
 
 from kernels.arrays import Array
-from kernels.search.cells import cell_count, pack_in_cells
+from kernels.search.cells import Cells, cell_count
 from kernels.search.codes import Coder
 from kernels.search.fitting import byte_coder, float_coder, projected_coders, sample
+from kernels.search.lossy import Lossy
 from kernels.search.metrics import Metric, Rows
 from kernels.search.nearest import nearest
 from kernels.search.planes import PANEL, Planes
-from kernels.search.rows import WIDEST_BYTES, are_integers
-from kernels.search.screen import Screen, pack, pack_lossy
-from kernels.search.tile import HAMMING
+from kernels.search.rows import WIDEST_BYTES, are_integers, check_rows
+from kernels.search.rowwise import RowByRow
+from kernels.search.screen import Lossless, Screen
+from kernels.search.steps import HAMMING
+from kernels.search.tile import fill_scores
 from kernels.simd import target
 
 _SET_UP = 300_000  # the Python around fitting and packing one lossy screen
@@ -39,7 +42,7 @@ class _Costs:
         return batch * self.count * self.exact
 
     def _screened(self, words: float, coding: float, share: float = 1.0) -> float:
-        packing = (self.count + self.batch) * (coding + 2 * words + 15)
+        packing = (self.count + self.batch) * (coding + 0.5 * words + 5)
         return packing + self.batch * share * self.count * (words + 3) * _WORD
 
     def _rescoring(self, survivors: float, churn: float) -> float:
@@ -49,10 +52,10 @@ class _Costs:
         return _SET_UP + self.batch * (leaders + churn * survivors) * each
 
     def lossless(self) -> float:
-        return self._screened(self.row_bytes / 4, self.row_bytes / 8)
+        return self._screened(self.row_bytes / 4, 0)
 
-    def floats(self) -> float:
-        return self._screened(1.5 * self.width, self.width + 30) + self._rescoring(0, 0)
+    def floats(self, raw: bool) -> float:
+        return self._screened(1.2 * self.width, 0 if raw else self.width + 30) + self._rescoring(0, 0)
 
     def bytes(self, coder: Coder, survivors: float) -> tuple[float, bool]:
         """The cost of byte codes, and whether that is with cells."""
@@ -77,18 +80,20 @@ class _Costs:
 
 
 def _surviving_share(coder: Coder, probes: Rows, kth_scores: Array, points: Rows) -> float:
-    screen = pack_lossy(points, coder)
+    screen = Lossy.of(points, coder)
     codes, power = coder.encode(probes), coder.metric.power
     slope, slack = coder.bound(codes, screen.error)
     limits = (slope * kth_scores ** (1 / power) + slack) ** power
-    return float((screen.scores(codes.words, np.float64) <= limits[:, None]).mean())
+    assert screen.panels is not None
+    scores = np.empty((len(limits), len(points.values)), np.int32)
+    return float((fill_scores(codes.words, screen.panels, coder.step, scores).T <= limits).mean())
 
 
 def _byte_coders(plain: Coder, points: Rows, project: bool) -> Iterator[Coder]:
     """From the shortest code to the longest."""
     if project and plain.metric.power == 2:
         yield from projected_coders(plain, points)
-    if len(plain.centre) <= WIDEST_BYTES:
+    if plain.width <= WIDEST_BYTES:
         yield byte_coder(plain, plain.floats(sample(points, 256))[0])
 
 
@@ -102,36 +107,40 @@ def _try_byte_codes(
         if costs.bytes(coder, 0)[0] >= 0.9 * best:
             break
         if kth_scores is None:
-            kth_scores = nearest(probes, points, metric, None, costs.k)[0][:, -1]
+            kth_scores = nearest(probes, RowByRow(points, metric), costs.k)[0][:, -1]
         survivors = costs.count * _surviving_share(coder, probes, kth_scores, tried)
         cost, in_cells = costs.bytes(coder, survivors)
         if cost < best:
-            best, chosen = cost, partial(pack_in_cells if in_cells else pack_lossy, points, coder)
+            best, chosen = cost, partial(Cells.of if in_cells else Lossy.of, points, coder)
     return chosen() if chosen else None
 
 
-def choose_screen(
-    queries: Rows, points: Rows, metric: Metric, k: int, batch: int
-) -> Screen | Planes | None:
-    """The cheapest way to search `batch` queries like `queries`; None means row by row."""
+def choose_screen(queries: Rows, points: Rows, metric: Metric, k: int, batch: int) -> Screen:
+    """The cheapest way to search `batch` queries like `queries`. `points` may be unchecked."""
     if metric.integer_step is None:
-        return None
+        return RowByRow(points, metric)
     costs = _Costs(queries, points, batch, k)
     lossless = are_integers(queries, points) and not metric.unit_rows
-    plain_cost = costs.lossless() if lossless else costs.floats()
+    raw = queries.values.dtype == points.values.dtype == np.float32 and not metric.unit_rows
+    plain_cost = costs.lossless() if lossless else costs.floats(raw)
     if costs.row_by_row(batch) <= plain_cost:
-        return None
+        return RowByRow(points, metric)
+    check_rows("points", points)
     worth_a_trial = metric.float_step and plain_cost > 4 * costs.trial()
     if worth_a_trial and (screen := _try_byte_codes(queries, points, metric, costs, plain_cost)):
         return screen
     # Planes pay once they fill a panel, for as long as a panel fits the second-level cache.
-    if (
-        metric.integer_step is HAMMING
-        and batch >= 16
-        and costs.count >= PANEL
-        and costs.width <= 256
-    ):
-        return Planes.of(points.values)
+    if metric.integer_step is HAMMING and batch >= 64 and costs.count >= PANEL*k and 8<costs.width <= 256:
+        return Planes.of(points, metric)
     if lossless:
-        return pack(points, metric.integer_step)
-    return pack_lossy(points, float_coder(points, metric))
+        return Lossless(points, metric)
+    if raw:
+        return Lossy(points, metric, Coder(metric, costs.width))
+    return Lossy.of(points, float_coder(points, metric))
+
+
+def screen_for(queries: Rows, prepared: Screen, k: int) -> Screen:
+    """An index's screen if it holds codes that cost time to make; otherwise a fresh plan."""
+    if isinstance(prepared, Planes) or (isinstance(prepared, Lossy) and prepared.panels):
+        return prepared
+    return choose_screen(queries, prepared.points, prepared.metric, k, len(queries.values))

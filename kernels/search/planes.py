@@ -20,11 +20,14 @@ from typing import Any
 
 import numpy as np
 
-from kernels.arrays import Array, aligned_zeros, frozen
+from kernels.arrays import Array, aligned_zeros
 from kernels.jit import helper, inline, kernel
 from kernels.parallel import run_all, split
-from kernels.search.heap import empty_heaps, offer
-from kernels.search.tile import HAMMING, terms_of
+from kernels.search.metrics import Metric, Rows
+from kernels.search.panels import with_terms
+from kernels.search.screen import Screen
+from kernels.search.shortlist import Shortlist, add, cut_back, new_shortlist
+from kernels.search.steps import HAMMING
 from kernels.simd import target
 from kernels.simd.arithmetic import lane_bits, lowest_bit, sum_of
 from kernels.simd.block import Block
@@ -150,11 +153,10 @@ def _best_of(points: Block, sums: Array, k: int) -> Block:
 
 
 @helper
-def _take(hits: Array, sums: Array, heaps: Any, row: int, first_point: int, most: int) -> None:
-    scores, indices = heaps
+def _take(hits: Array, sums: Array, best: Shortlist, row: int, first: int, most: int) -> None:
     points = load(hits, 0, zeros(hits, 1, _WORDS))
-    if _how_many(points) > scores.shape[1] + 4:
-        points = _best_of(points, sums, scores.shape[1])
+    if _how_many(points) > best.k + 4:
+        points = _best_of(points, sums, best.k)
         store(hits, 0, points)
     lanes = lane_bits(points != 0)
     while lanes:
@@ -166,17 +168,14 @@ def _take(hits: Array, sums: Array, heaps: Any, row: int, first_point: int, most
             bits &= bits - 1
             for digit in range(len(sums)):
                 agreement |= ((sums[digit, lane] >> bit) & 1) << digit
-            offer(
-                scores,
-                indices,
-                row,
-                np.float64(most - agreement),
-                first_point + 32 * np.int64(lane) + bit,
-            )
+            add(best, row, most - agreement, first + 32 * np.int64(lane) + bit)
+        if best.counts[row] > best.room:
+            cut_back(best, row)
+    cut_back(best, row)
 
 
 @kernel
-def _scan(queries: Any, panels: Array, first: int, stop: int, heaps: Any, scratch: Array) -> None:
+def _scan(queries: Any, panels: Array, first: int, stop: int, best: Any, scratch: Array) -> None:
     (lists, sizes, ones), hits, shared, sums = queries, scratch[0, 0], scratch[1], scratch[2]
     width, like = panels.shape[1] // _WORDS - 32, zeros(panels, 1, _WORDS)
     for panel in range(first // PANEL, (stop + PANEL - 1) // PANEL):
@@ -189,53 +188,43 @@ def _scan(queries: Any, panels: Array, first: int, stop: int, heaps: Any, scratc
             _count(planes, listed[ends[row % 2] : ends[row % 2 + 1]], shared, sums)
             most = width + ones[row]
             # Panels come in index order, so a later point has to be strictly better.
-            needed = most + 1 - int(min(heaps[0][row, 0], most + 1))
+            needed = most + 1 - min(best.limits[row], most + 1)
             reached = ~like
             for digit in range(len(sums)):
                 reached = majority(reached, load(sums, (digit, 0), like), (needed >> digit & 1) - 1)
             if lane_bits(reached != 0):
                 store(hits, 0, reached)
-                _take(hits, sums, heaps, row, panel * PANEL, most)
+                _take(hits, sums, best, np.uint64(row), panel * PANEL, most)
 
 
 @dataclass(frozen=True)
-class Planes:
+class Planes(Screen):
     panels: Array
-    count: int
-    coder = cells = None
 
     @staticmethod
-    def of(words: Array) -> "Planes":
-        count, width = words.shape
+    def of(points: Rows, metric: Metric) -> "Planes":
+        count, width = points.values.shape
         panels = aligned_zeros((-(-count // PANEL), 32 * (width + 1), _WORDS), np.int32)
 
         def fill(rows: slice) -> None:
-            ones = terms_of(words[rows], HAMMING.point_term)
-            _slice(words[rows], ones, panels[rows.start // PANEL : -(-rows.stop // PANEL)])
+            own = panels[rows.start // PANEL : -(-rows.stop // PANEL)]
+            _slice(*with_terms(points.values[rows], HAMMING.point_term), own)
 
         run_all(fill, split(count, 3 * width + 10, PANEL))
-        return Planes(panels, count)
+        return Planes(points, metric, panels.reshape(len(panels), -1))
 
     @property
     def pair_cost(self) -> float:
-        return self.panels.shape[1] / PANEL
+        return self.panels.shape[1] / (_WORDS * PANEL)
 
-    def words(self) -> Array:
-        """The points, row by row again."""
-        bits = np.unpackbits(self.panels[:, :-32].view(np.uint8), axis=2, bitorder="little")
-        rows = np.packbits(bits.transpose(0, 2, 1), axis=2, bitorder="little")
-        return (
-            np.ascontiguousarray(rows).view(np.int32).reshape(len(bits) * PANEL, -1)[: self.count]
-        )
-
-    def search(self, words: Array, pieces: list[tuple[int, int]], k: int) -> tuple[Array, Array]:
-        width, words = 32 * words.shape[1], frozen(words)
-        ones = terms_of(words, HAMMING.query_term)
-        pairs, room = (len(words) + 1) // 2, width + 3 * _BATCH
+    def search(self, queries: Rows, span: slice, k: int) -> Shortlist:
+        words, ones = with_terms(queries.values, HAMMING.query_term)
+        width, pairs = 32 * words.shape[1], (len(words) + 1) // 2
+        room = width + 3 * _BATCH
         lists, sizes = np.empty((pairs, room), np.uint16), np.empty((pairs, 3), np.int64)
         _list_planes(words, lists, sizes, np.empty((1, room), np.uint32))
-        queries, heaps = (lists.view(np.uint64), sizes, ones), empty_heaps(len(words), k)
+        best = new_shortlist(len(words), k, 2 * k + 16, np.int32)
         scratch = aligned_zeros((3, (2 * width).bit_length(), _WORDS), np.int32)
-        for piece in pieces:
-            _scan(queries, self.panels.reshape(len(self.panels), -1), *piece, heaps, scratch)
-        return heaps
+        for piece in self.pieces(span, len(words), PANEL):
+            _scan((lists.view(np.uint64), sizes, ones), self.panels, *piece, best, scratch)
+        return best

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kernels.arrays import Array, frozen, one_of, refuse_entries
-from kernels.finite import check_finite, holds_everywhere
+from kernels.arrays import INT32_MAX, Array, frozen, one_of, refuse_entries
+from kernels.finite import LARGEST_FLOAT, check_finite, holds_everywhere
 from kernels.jit import inline, kernel
 from kernels.parallel import run_all, split
 from kernels.search.bits import Bits, pack_bits
@@ -15,7 +15,7 @@ from kernels.search.metrics import BIT_METRICS, METRICS, Metric, Rows, dot
 # Squares of larger numbers would overflow a float64.
 LARGEST = 1e150
 # Scores of wider byte rows would overflow an int32.
-WIDEST_BYTES = (2**31 - 1) // 255**2
+WIDEST_BYTES = INT32_MAX // 255**2
 
 
 @kernel
@@ -42,22 +42,44 @@ def _sum_squares(rows: Rows) -> None:
 def _as_bytes(values: Array) -> Array | None:
     """`values` as uint8, if that loses nothing."""
     flat, out = values.reshape(-1), np.empty(values.size, np.uint8)
-    if _copy_as_bytes(flat[:1024], out[:1024]) and holds_everywhere(
+    if _copy_as_bytes(flat[:64], out[:64]) and holds_everywhere(
         lambda part: _copy_as_bytes(flat[part], out[part]), flat.size
     ):
         return frozen(out.reshape(values.shape))
     return None
 
 
-def _narrowest(name: str, matrix: Array) -> Array:
+def _narrowest(matrix: Array) -> Array:
     if matrix.dtype.itemsize == 1:
         return frozen(matrix, np.int8 if matrix.dtype == np.int8 else np.uint8)
     if matrix.dtype.kind in "iu" and 0 <= matrix.min(initial=0) <= matrix.max(initial=0) <= 255:
         return frozen(matrix, np.uint8)
     values = frozen(matrix, np.float32 if np.can_cast(matrix.dtype, np.float32) else np.float64)
-    if (whole := _as_bytes(values)) is not None:
-        return whole
-    return check_finite(name, values, LARGEST)
+    whole = _as_bytes(values)
+    return values if whole is None else whole
+
+
+def finite_bound(rows: Rows) -> float:
+    """The largest magnitude that entries may have; 0 if they need no check."""
+    needs_check = rows.values.dtype.kind == "f" and not len(rows.squared_norms)
+    return min(LARGEST, LARGEST_FLOAT[rows.values.itemsize]) if needs_check else 0.0
+
+
+def check_rows(name: str, rows: Rows) -> Rows:
+    if finite_bound(rows):
+        check_finite(name, rows.values, LARGEST)
+    return rows
+
+
+def _with_norms(name: str, values: Array) -> Rows:
+    rows = Rows(values, np.empty(len(values)), np.empty(len(values), bool))
+    run_all(lambda part: _sum_squares(rows.part(part)), split(len(values), values.shape[1] / 2))
+    if not rows.squared_norms.max(initial=0) < LARGEST**2:
+        check_finite(name, values, LARGEST)
+    if (tiny := rows.squared_norms < LARGEST**-2).any():  # their squares underflow
+        rule = f"have lengths of 0 or above {1 / LARGEST}"
+        refuse_entries(name, values, tiny[:, None] & (values != 0), rule)
+    return rows
 
 
 class Space(NamedTuple):
@@ -78,23 +100,16 @@ class Space(NamedTuple):
         if given.shape[1] != self.width:
             raise ValueError(f"{name} have {given.shape[1]} columns, but points have {self.width}")
 
-    def rows(self, name: str, given: Array | Bits) -> Rows:
+    def unchecked_rows(self, name: str, given: Array | Bits) -> Rows:
+        """Rows that may still hold NaN or huge numbers."""
         self.check_width(name, given)
         if self.bits:
             return Rows(frozen(pack_bits(given).words))
-        values = _narrowest(name, given.unpack() if isinstance(given, Bits) else given)
-        if not self.metric.unit_rows:
-            return Rows(values)
-        rows = Rows(values, np.empty(len(values)), np.empty(len(values), bool))
-        run_all(lambda part: _sum_squares(rows.part(part)), split(len(values), self.width / 2))
-        if (tiny := rows.squared_norms < LARGEST**-2).any():  # their squares underflow
-            refuse_entries(
-                name,
-                values,
-                tiny[:, None] & (values != 0),
-                f"have lengths of 0 or above {1 / LARGEST}",
-            )
-        return rows
+        values = _narrowest(given.unpack() if isinstance(given, Bits) else given)
+        return _with_norms(name, values) if self.metric.unit_rows else Rows(values)
+
+    def rows(self, name: str, given: Array | Bits) -> Rows:
+        return check_rows(name, self.unchecked_rows(name, given))
 
 
 def are_integers(a: Rows, b: Rows) -> bool:
@@ -102,10 +117,6 @@ def are_integers(a: Rows, b: Rows) -> bool:
     dtype, width = a.values.dtype, a.values.shape[1]
     narrow = dtype.itemsize == 1 and width <= WIDEST_BYTES
     return bool(dtype == b.values.dtype and (narrow or dtype == np.int32))
-
-
-def exact_distance(metric: Metric, a: Rows, b: Rows) -> Any:
-    return metric.byte_distance if metric.byte_distance and are_integers(a, b) else metric.distance
 
 
 @cache
@@ -125,4 +136,5 @@ def _capped(exact: Any, rough: Any) -> Any:
 def capped_distance(metric: Metric, a: Rows, b: Rows) -> Any:
     """The exact distance with one more argument, a cap: above that it may answer infinity."""
     single = np.result_type(a.values, b.values) == np.float32
-    return _capped(exact_distance(metric, a, b), metric.rough_distance if single else None)
+    exact = (are_integers(a, b) and metric.byte_distance) or metric.distance
+    return _capped(exact, metric.rough_distance if single else None)

@@ -1,92 +1,78 @@
-"""A screen: the codes of all points, packed for the tile loop."""
+"""A screen is one way to search some points. Here are the base class and the exact one."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
-from kernels.arrays import Array, aligned_zeros, frozen
-from kernels.jit import inline
-from kernels.parallel import run_all, split
-from kernels.search.codes import BLOCK_BYTES, Coder, lossless_words
-from kernels.search.metrics import Rows
-from kernels.search.tile import LANES, ROWS, Step, interleave, terms_of, tile_loop
-from kernels.simd.arithmetic import convert
-from kernels.simd.block import Block
-from kernels.simd.memory import store_some
+from kernels.arrays import Array, round_up
+from kernels.parallel import LONGEST_TASK
+from kernels.search.codes import as_words, lossless_codes, sign_flips
+from kernels.search.hits import all_queries, collect_exact, collect_minima, seed_limits
+from kernels.search.metrics import Metric, Rows
+from kernels.search.panels import LANES, pair_cost, streamed, with_terms
+from kernels.search.shortlist import Seeding, Shortlist, new_shortlist
+from kernels.search.tile import panels_of, tile_loop
 
-
-@inline
-def _keep(out: Array, scores: Block, query: int, point: int) -> None:
-    store_some(out, (query, point), out.shape[1] - point, convert(scores, out))
+HIT_COST = 60  # vector instructions that one hit is worth
 
 
 @dataclass(frozen=True)
-class Screen:
-    step: Step
-    panels: Array
-    terms: Array
-    count: int
-    coder: Coder | None = None  # None if scores are exact
-    error: float = 0.0  # the largest rounding error of any point's code
-    cells: Any = None  # the `Cells` that the points are sorted into, if they are
+class Screen(ABC):
+    points: Rows
+    metric: Metric
+    divisible = True  # whether `search` can take a part of the places
 
-    def words(self) -> Array:
-        """The codes, row by row again."""
-        by_row = np.ascontiguousarray(self.panels.transpose(0, 2, 1))
-        return by_row.reshape(-1, self.panels.shape[1])[: self.count]
+    @property
+    @abstractmethod
+    def pair_cost(self) -> float:
+        """Vector instructions per score."""
+
+    @abstractmethod
+    def search(self, queries: Any, span: slice, k: int) -> Shortlist:
+        """On one thread, lists that hold each query's k nearest among the places in `span`."""
+
+    def places(self, k: int) -> int:
+        """How many places have to be searched."""
+        return len(self.points.values)
+
+    def arrange(self, queries: Rows) -> tuple[Any, Array | None]:
+        """What `search` takes parts of, and the order of queries that suits it, if any does."""
+        return queries, None
+
+    def pieces(self, span: slice, queries: int, multiple: int) -> Iterator[tuple[int, int]]:
+        """`span` in pieces that Ctrl-C can wait for, even if every pair is scored exactly."""
+        worst_cost = queries * (self.points.values.shape[1] + 64)
+        size = round_up(max(1, 40 * LONGEST_TASK // worst_cost), multiple)
+        return ((at, min(at + size, span.stop)) for at in range(span.start, span.stop, size))
+
+
+class Lossless(Screen):
+    """Bits and bytes are their own codes, so the tile loop's scores are final."""
+
+    @cached_property
+    def _words(self) -> Array:
+        return as_words(self.points.values)
 
     @property
     def pair_cost(self) -> float:
-        """Vector instructions per score."""
-        return (self.panels[0].nbytes / LANES + 12) / (2 * LANES)
+        return pair_cost(self._words)
 
-    def query_side(self, words: Array) -> tuple[Array, Array]:
-        words = frozen(words)
-        return words, terms_of(words, self.step.query_term)
-
-    def scores(self, words: Array, dtype: DTypeLike) -> Array:
-        """The score of every row of codes against every point."""
-        out = np.empty((len(words), self.count), dtype)
-        scan, points = tile_loop(self.step, _keep), (self.panels, self.terms)
-
-        def fill(rows: slice) -> None:
-            scan(self.query_side(words[rows]), points, 0, self.count, out[rows])
-
-        most = max(48, 2**18 // self.count)
-        run_all(fill, split(len(words), self.count * (self.pair_cost + 0.5), ROWS, most))
-        return out
-
-
-def _lossless(rows: Rows) -> Array:
-    return lossless_words(rows.values)
-
-
-def pack(points: Rows, step: Step, words_of: Callable[[Rows], Array] = _lossless) -> Screen:
-    """A screen of `words_of(points)`, which is called on a few rows at a time."""
-    count, width = points.values.shape
-    example = words_of(points.part(slice(0)))
-    panels = aligned_zeros((-(-count // LANES), example.shape[1], LANES), example.dtype)
-    terms = np.zeros(len(panels) * LANES, example.dtype)
-
-    def pack_rows(rows: slice) -> None:
-        words = frozen(words_of(points.part(rows)))
-        interleave(words, panels[rows.start // LANES : -(-rows.stop // LANES)])
-        terms[rows] = terms_of(words, step.point_term)
-
-    run_all(pack_rows, split(count, 2 * width + 20, LANES, most=max(1, BLOCK_BYTES // width)))
-    return Screen(step, panels, terms, count)
-
-
-def pack_lossy(points: Rows, coder: Coder) -> Screen:
-    errors = []
-
-    def words_of(rows: Rows) -> Array:
-        codes = coder.encode(rows)
-        errors.append(float(codes.errors.max(initial=0)))
-        return codes.words
-
-    screen = pack(points, coder.step, words_of)
-    return replace(screen, coder=coder, error=max(errors))
+    def search(self, queries: Rows, span: slice, k: int) -> Shortlist:
+        step, count = self.metric.integer_step, len(queries.values)
+        assert step is not None
+        seeding = Seeding.of(span.stop - span.start, k, LANES, HIT_COST / self.pair_cost)
+        lists = new_shortlist(count, k, seeding.room, np.int32)
+        asked = with_terms(lossless_codes(queries.values), step.query_term)
+        panels = streamed(self._words, sign_flips(self.points.values))
+        if seeding.each:
+            visits = span.start // LANES + seeding.runs()
+            tile_loop(step, collect_minima)(asked, panels, visits, (lists.values, seeding.groups))
+            seed_limits(lists, seeding.groups)
+        state = (all_queries(lists, span),)
+        for piece in self.pieces(span, count, LANES):
+            tile_loop(step, collect_exact)(asked, panels, panels_of(*piece), state)
+        return lists

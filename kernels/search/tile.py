@@ -1,143 +1,27 @@
 """The one loop that scores queries against points.
 
-Codes are rows of words: 32 bits, four signed bytes, or one float. Points are stored in panels,
+Each lane sums one pair's score, with no shuffling. A tile keeps ROWS queries x LANES points of such
+sums in registers:
 
-    panels[p, w, lane] = word w of point p * LANES + lane
-
-so one load brings a word of LANES points, and each lane sums one pair's score with no shuffling.
-A tile keeps ROWS queries x LANES points of such sums in registers:
-
-    total = step.add(total, a word of each point, the same word of each query)
-
-Integer scores all take the form `term(query) + term(point) - 2 * total`, which is exact as long
-as the score itself fits in an int32.
+    total = step.add(total, a word of each point in a panel, the same word of each query)
 """
 
-from collections.abc import Callable
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numba.extending import intrinsic
 
 from kernels.arrays import Array
 from kernels.jit import inline, kernel
+from kernels.search.panels import LANES, Panels, panel_filler, with_terms
+from kernels.search.steps import Step
 from kernels.simd import target
-from kernels.simd.arithmetic import fma, magnitude, sum_of
+from kernels.simd.arithmetic import convert
 from kernels.simd.block import Block, BlockType
-from kernels.simd.memory import load, load_some, shape_of, spread, zero_block, zeros
-from kernels.simd.packed import BYTE_BIAS, add_bits, add_bytes, dot_bytes, min_bytes
+from kernels.simd.memory import load, shape_of, spread, store_some, zero_block, zeros
 
-_ONE_REGISTER = target.REGISTER_BYTES // 4
-LANES = 2 * _ONE_REGISTER
 ROWS = 6 if target.REGISTERS == 32 else 4
-
-
-class Step(NamedTuple):
-    """The arithmetic of one metric on one kind of code."""
-
-    add: Callable[[Block, Block, Block], Block]
-    finish: Callable[[Block, Block, Block], Block]
-    point_term: Callable[[Block, Block], Block] | None = None
-    query_term: Callable[[Block, Block], Block] | None = None
-
-
-@inline
-def _from_terms(total: Block, points: Block, queries: Block) -> Block:
-    return points + queries - (total + total)
-
-
-@inline
-def _as_summed(total: Block, points: Block, queries: Block) -> Block:
-    return total
-
-
-@inline
-def _shared_bits(total: Block, points: Block, queries: Block) -> Block:
-    return add_bits(total, points & queries)
-
-
-@inline
-def _bit_count(total: Block, words: Block) -> Block:
-    return add_bits(total, words)
-
-
-@inline
-def _byte_products(total: Block, points: Block, queries: Block) -> Block:
-    return dot_bytes(total, points, queries)
-
-
-@inline
-def _byte_squares(total: Block, words: Block) -> Block:
-    return dot_bytes(total, words, words) - add_bytes(total - total, words) * BYTE_BIAS
-
-
-@inline
-def _byte_squares_unbiasing(total: Block, words: Block) -> Block:
-    # `total` holds BYTE_BIAS * sum(query) too much, and is subtracted twice.
-    return dot_bytes(total, words, words) + add_bytes(total - total, words) * BYTE_BIAS
-
-
-@inline
-def _byte_minima(total: Block, points: Block, queries: Block) -> Block:
-    return add_bytes(total, min_bytes(points, queries))
-
-
-@inline
-def _byte_sum(total: Block, words: Block) -> Block:
-    return add_bytes(total, words)
-
-
-@inline
-def _squared_gaps(total: Block, points: Block, queries: Block) -> Block:
-    return fma(points - queries, points - queries, total)
-
-
-@inline
-def _absolute_gaps(total: Block, points: Block, queries: Block) -> Block:
-    return total + magnitude(points - queries)
-
-
-# |p xor q| = |p| + |q| - 2 |p and q|
-HAMMING = Step(_shared_bits, _from_terms, _bit_count, _bit_count)
-# (p - q)² = p² + q² - 2 p q
-BYTE_SQUARES = Step(_byte_products, _from_terms, _byte_squares, _byte_squares_unbiasing)
-# |p - q| = p + q - 2 min(p, q)
-BYTE_GAPS = Step(_byte_minima, _from_terms, _byte_sum, _byte_sum)
-FLOAT_SQUARES = Step(_squared_gaps, _as_summed)
-FLOAT_GAPS = Step(_absolute_gaps, _as_summed)
-
-
-@cache
-def _term_kernel(term: Any) -> Any:
-    @kernel
-    def sum_terms(codes: Array, terms: Array) -> None:
-        for row in range(len(codes)):
-            total = zeros(codes, 1, _ONE_REGISTER)
-            for word in range(0, codes.shape[1], _ONE_REGISTER):
-                total = term(total, load_some(codes, (row, word), codes.shape[1] - word, total))
-            terms[row] = sum_of(total)
-
-    return sum_terms
-
-
-def terms_of(codes: Array, term: Any) -> Array:
-    terms = np.zeros(len(codes), codes.dtype)
-    if term:
-        _term_kernel(term)(codes, terms)
-    return terms
-
-
-@kernel
-def interleave(codes: Array, panels: Array) -> None:
-    for panel in range(len(panels)):
-        rows = codes[panel * LANES : (panel + 1) * LANES]
-        for first in range(0, codes.shape[1], 16):  # a cache line of each row at a time
-            lines = panels[panel, first : first + 16]
-            for lane in range(len(rows)):
-                source = rows[lane, first:]
-                for word in range(len(lines)):
-                    lines[word, lane] = source[word]
 
 
 @intrinsic
@@ -148,30 +32,51 @@ def _tile_of(_: Any, codes: Any) -> Any:
 
 @cache
 def tile_loop(step: Step, collect: Any) -> Any:
-    """A kernel that hands every tile of scores to `collect(state, scores, query, point)`."""
-    add, finish = step.add, step.finish
+    """A kernel that hands each tile to `collect(state, scores, first_row, panel, visit)`."""
+    add, finish, fill = step.add, step.finish, panel_filler(step.point_term)
 
     @inline
-    def score(total: Block, queries: Any, row: int, points: Any, panel: int) -> Block:
-        (codes, query_terms), (panels, point_terms) = queries, points
-        for word in range(codes.shape[1]):
-            words = load(panels, (panel, word, 0), total)
-            total = add(total, words, spread(codes, (row, word), total))
-        terms = load(point_terms, panel * LANES, total)
-        return finish(total, terms, spread(query_terms, row, total))
+    def score_run(
+        like: Block, queries: Any, row: int, points: Panels, visits: Array, first: int, state: Any
+    ) -> None:
+        codes, query_terms = queries
+        for visit in range(first, min(first + points.run, len(visits))):
+            panel, total = visits[np.uint64(visit)], like
+            slot = visit - first if len(points.source) else panel
+            for word in range(codes.shape[1]):
+                words = load(points.words, (slot, word, 0), like)
+                total = add(total, words, spread(codes, (row, word), like))
+            terms = load(points.terms, (slot, 0), like), spread(query_terms, row, like)
+            collect(state, finish(total, *terms), row, panel, visit)
 
     @kernel
-    def scan(queries: Any, points: Any, first: int, stop: int, state: Any) -> None:
-        """Score at least the points from `first` to `stop`: panels are never split."""
-        codes = queries[0]
-        many, one = _tile_of(codes), zeros(codes, 1, LANES)
-        for panel in range(first // LANES, (stop + LANES - 1) // LANES):
-            for row in range(0, len(codes), shape_of(many)[0]):
-                if row + 1 < len(codes):
-                    scores = score(many, queries, row, points, panel)
-                    collect(state, scores, row, panel * LANES)
+    def scan(queries: Any, points: Panels, visits: Array, state: Any) -> None:
+        """Score every query against the panels that `visits` lists."""
+        count, many, one = len(queries[0]), _tile_of(queries[0]), zeros(queries[0], 1, LANES)
+        for first in range(0, len(visits), points.run):
+            for slot in range(min(points.run, len(visits) - first) if len(points.source) else 0):
+                fill(points, slot, visits[first + slot])
+            for row in range(0, count, shape_of(many)[0]):
+                if row + 1 < count:
+                    score_run(many, queries, row, points, visits, first, state)
                 else:
-                    single = score(one, queries, row, points, panel)
-                    collect(state, single, row, panel * LANES)
+                    score_run(one, queries, row, points, visits, first, state)
 
     return scan
+
+
+def panels_of(first: int, stop: int) -> Array:
+    """The panels that hold these points."""
+    return np.arange(first // LANES, -(-stop // LANES))
+
+
+@inline
+def _keep(out: Array, scores: Block, row: int, panel: int, visit: int) -> None:
+    store_some(out, (row, panel * LANES), out.shape[1] - panel * LANES, convert(scores, out))
+
+
+def fill_scores(codes: Array, points: Panels, step: Step, out: Array) -> Array:
+    """`out` becomes the score of every row of codes against every point."""
+    queries, visits = with_terms(codes, step.query_term), panels_of(0, out.shape[1])
+    tile_loop(step, _keep)(queries, points, visits, out)
+    return out

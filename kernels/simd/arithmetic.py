@@ -199,3 +199,28 @@ def lowest_bit(_: Any, bits: Any) -> Any:
         return builder.cttz(values[0], cgutils.true_bit)
 
     return types.int64(types.int64), generate
+
+
+@intrinsic
+def count_bits(_: Any, bits: Any) -> Any:
+    """The number of set bits of an integer."""
+    return types.int64(types.int64), lambda context, builder, _, values: builder.ctpop(values[0])
+
+
+@intrinsic
+def transposed(_: Any, block: Any) -> Any:
+    """An 8 x 8 block with rows and lanes swapped."""
+    # Each round weaves pairs of rows together, in the patterns that CPUs have instructions for.
+    weaves = (0, 8, 1, 9, 4, 12, 5, 13), (0, 1, 8, 9, 4, 5, 12, 13), (0, 1, 2, 3, 8, 9, 10, 11)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        rows = pieces_of(builder, values[0])
+        for gap, shift, weave in zip((1, 2, 4), (2, 2, 4), weaves, strict=True):
+            rows = [
+                shuffle(builder, rows[row & ~gap], rows[row | gap], [i + offset for i in weave])
+                for row in range(8)
+                for offset in [shift if row & gap else 0]
+            ]
+        return cgutils.pack_array(builder, [rows[row] for row in (0, 2, 1, 3, 4, 6, 5, 7)])
+
+    return (block(block), generate) if block.rows == block.lanes == 8 else None

@@ -119,7 +119,8 @@ def store(_: Any, array: Any, index: Any, block: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         pointers = _piece_pointers(context, builder, signature, values, block)
-        for piece, pointer in zip(pieces_of(builder, values[2]), pointers, strict=True):
+        # Backwards, so that an array's real last row overwrites those that overhang it.
+        for piece, pointer in [*zip(pieces_of(builder, values[2]), pointers, strict=True)][::-1]:
             builder.store(piece, pointer, align=1)
 
     return (types.none(array, index, block), generate) if array.dtype == block.dtype else None
@@ -135,25 +136,35 @@ def _first_lanes(builder: Any, count: Any, lanes: int) -> Any:
     return builder.icmp_signed("<", ir.VectorType(I32, lanes)(list(range(lanes))), bound)
 
 
-@intrinsic
-def load_some(_: Any, array: Any, index: Any, count: Any, like: Any) -> Any:
-    """As `load`, but lanes from `count` on are zero and their memory is not touched."""
-    block = BlockType(array.dtype, 1, like.lanes)
-
+def _load_some(block: BlockType, array: Any, index: Any, like: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        (pointer,) = _piece_pointers(context, builder, signature, values, block)
+        pointers = _piece_pointers(context, builder, signature, values, block)
         piece = context.get_value_type(block).element
-        slot = cgutils.alloca_once(builder, piece)
+        slot = cgutils.alloca_once(builder, context.get_value_type(block))
         with _whole_or_part(builder, values[2], block) as (whole, part):
             with whole:
-                builder.store(builder.load(pointer, align=1), slot)
+                rows = [builder.load(pointer, align=1) for pointer in pointers]
+                builder.store(cgutils.pack_array(builder, rows), slot)
             with part:
                 mask = _first_lanes(builder, values[2], block.lanes)
                 name = f"masked.load.{suffix(piece)}.p0"
-                builder.store(call(builder, name, piece, pointer, I32(1), mask, piece(None)), slot)
-        return cgutils.pack_array(builder, [builder.load(slot)])
+                rows = [call(builder, name, piece, p, I32(1), mask, piece(None)) for p in pointers]
+                builder.store(cgutils.pack_array(builder, rows), slot)
+        return builder.load(slot)
 
-    return block(array, index, types.int64, like), generate
+    return (block(array, index, types.int64, like), generate) if block.pieces == 1 else None
+
+
+@intrinsic
+def load_some(_: Any, array: Any, index: Any, count: Any, like: Any) -> Any:
+    """As `load`, but lanes from `count` on are zero and their memory is not touched."""
+    return _load_some(BlockType(array.dtype, 1, like.lanes), array, index, like)
+
+
+@intrinsic
+def load_some_of_rows(_: Any, array: Any, index: Any, count: Any, like: Any) -> Any:
+    """As `load_rows`, with the lanes of `load_some`."""
+    return _load_some(like.of(array.dtype), array, index, like)
 
 
 @intrinsic
@@ -215,15 +226,30 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
-def matrix_at(_: Any, flat: Any, start: Any, rows: Any, columns: Any) -> Any:
-    """`flat[start:][: rows * columns].reshape(rows, columns)`, at no cost."""
-    kind = flat.copy(ndim=2)
+def matrix_at(_: Any, array: Any, index: Any, rows: Any, columns: Any) -> Any:
+    """The memory from `array[index]` on, seen as a matrix, at no cost."""
+    kind = array.copy(ndim=2, layout="C")
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         (data,) = _row_pointers(context, builder, signature, values, 1)
-        size = _INDEX(flat.dtype.bitwidth // 8)
+        size = _INDEX(array.dtype.bitwidth // 8)
         view = context.make_array(kind)(context, builder)
         populate_array(view, data, values[2:], [builder.mul(values[3], size), size], size, None)
         return view._getvalue()
 
-    return kind(flat, types.int64, types.int64, types.int64), generate
+    return kind(array, index, types.int64, types.int64), generate
+
+
+@intrinsic(prefer_literal=True)
+def scratch(_: Any, like: Any, size: Any) -> Any:
+    """An unfilled array on the stack, in the dtype of `like`. `size` must be a constant."""
+    kind = types.Array(like.dtype, 1, "C")
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data = cgutils.alloca_once(builder, context.get_data_type(kind.dtype), size.literal_value)
+        data.align, itemsize = 64, _INDEX(kind.dtype.bitwidth // 8)
+        array = context.make_array(kind)(context, builder)
+        populate_array(array, data, [_INDEX(size.literal_value)], [itemsize], itemsize, None)
+        return array._getvalue()
+
+    return kind(like, size), generate

@@ -8,6 +8,7 @@ from typing import Any
 
 import llvmlite.binding as llvm
 from llvmlite import ir
+from numba import types
 
 from kernels.simd import target
 from kernels.simd.block import I32, call, call_generic, filled, operation, shuffle
@@ -128,3 +129,9 @@ def majority(builder: Any, dtype: Any, a: Any, b: Any, c: Any) -> Any:
     if target.AVX512:
         return _truth_table(0xE8, builder, a, b, c)
     return builder.or_(builder.and_(b, c), builder.and_(a, builder.xor(b, c)))
+
+
+@operation
+def flip_bits(builder: Any, dtype: Any, a: Any, flips: Any) -> Any:
+    """`a ^ flips` for integers. Floats pass through, so that one loop can move both."""
+    return a if isinstance(dtype, types.Float) else builder.xor(a, flips)

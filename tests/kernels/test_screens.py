@@ -5,10 +5,12 @@ import pytest
 
 import kernels
 from kernels.search import fitting, plan
-from kernels.search.cells import pack_in_cells
+from kernels.search.cells import Cells
+from kernels.search.codes import Coder
+from kernels.search.lossy import Lossy
 from kernels.search.nearest import nearest
 from kernels.search.rows import Space
-from kernels.search.screen import pack_lossy
+from kernels.search.rowwise import RowByRow
 from tests.kernels import naive
 
 
@@ -42,11 +44,13 @@ ATTACKS = {
 
 def all_screens(points, metric):
     plain = fitting.float_coder(points, metric)
-    yield pack_lossy(points, plain)
+    yield Lossy.of(points, plain)
+    if points.values.dtype == np.float32 and not metric.unit_rows:
+        yield Lossy(points, metric, Coder(metric, plain.width))
     for coder in plan._byte_coders(plain, points, project=True):
-        yield pack_lossy(points, coder)
+        yield Lossy.of(points, coder)
         if metric.power == 2:
-            yield pack_in_cells(points, coder)
+            yield Cells.of(points, coder)
 
 
 @pytest.mark.parametrize("attack", ATTACKS)
@@ -60,9 +64,9 @@ def test_no_screen_loses_a_neighbour(attack, metric, dtype, width):
     rows = ATTACKS[attack](random, low_rank(random, 1100, width)).astype(dtype)
     space, k = Space.of(metric, rows), int(random.choice([1, 3, 40]))
     queries, points = space.rows("queries", rows[:100]), space.rows("points", rows[50:])
-    scores, indices = nearest(queries, points, space.metric, None, k)
+    scores, indices = nearest(queries, RowByRow(points, space.metric), k)
     for screen in all_screens(points, space.metric):
-        found = nearest(queries, points, space.metric, screen, k)
+        found = nearest(queries, screen, k)
         np.testing.assert_array_equal(found, (scores, indices))
     if not (
         metric == "cosine"

@@ -1,0 +1,96 @@
+"""Partial sorting of (value, index) pairs, without a branch that depends on one comparison.
+
+It is quicksort that skips the parts nobody asked for. Short parts are finished in registers: a
+pair's place is the number of pairs before it. Indices differ, so no two pairs tie.
+"""
+
+import numpy as np
+
+from kernels.arrays import Array
+from kernels.jit import helper, inline
+from kernels.simd.arithmetic import count_bits, lane_bits
+from kernels.simd.memory import load, scratch, store, zeros
+
+SPARE = 16  # entries that are read, and ignored, after the last pair
+
+
+@inline
+def _before(value: float, index: int, other_value: float, other_index: int) -> bool:
+    return (value < other_value) | ((value == other_value) & (index < other_index))
+
+
+@inline
+def _sort_by_counting(values: Array, indices: Array, low: int, high: int) -> None:
+    like, real = zeros(values, 1, SPARE), (1 << high - low) - 1
+    all_values, all_indices = load(values, low, like), load(indices, low, like)
+    old_values, old_indices = scratch(values, SPARE), scratch(indices, SPARE)
+    store(old_values, 0, all_values)
+    store(old_indices, 0, all_indices)
+    for pair in range(high - low):
+        value, index = old_values[pair], old_indices[pair]
+        ahead = lane_bits(_before(all_values, all_indices, value, index))
+        place = np.uint64(low + count_bits(ahead & real))
+        values[place], indices[place] = value, index
+
+
+@inline
+def _median_of_three(values: Array, indices: Array, low: int, high: int, seed: int) -> int:
+    """Of pairs at pseudo-random places, so that no natural order of the input is a bad one."""
+    size = high - low
+    a = np.uint64(low + ((seed & 0xFFFFF) * size >> 20))
+    b = np.uint64(low + ((seed >> 20 & 0xFFFFF) * size >> 20))
+    c = np.uint64(low + ((seed >> 40 & 0xFFFFF) * size >> 20))
+    a_b = _before(values[a], indices[a], values[b], indices[b])
+    b_c = _before(values[b], indices[b], values[c], indices[c])
+    a_c = _before(values[a], indices[a], values[c], indices[c])
+    return b if a_b == b_c else c if a_b == a_c else a
+
+
+@inline
+def _partition(values: Array, indices: Array, low: int, high: int, pivot: int) -> int:
+    """Move the pivot to its place, with all earlier pairs before it, and return that place."""
+    pivot_value, pivot_index, last = values[pivot], indices[pivot], np.uint64(high - 1)
+    values[pivot], indices[pivot] = values[last], indices[last]
+    place = np.uint64(low)
+    for pair in range(place, last):
+        value, index = values[pair], indices[pair]
+        values[pair], indices[pair] = values[place], indices[place]
+        values[place], indices[place] = value, index
+        place += np.uint64(_before(value, index, pivot_value, pivot_index))
+    values[last], indices[last] = values[place], indices[place]
+    values[place], indices[place] = pivot_value, pivot_index
+    return np.int64(place)
+
+
+@helper
+def _quicksort(values: Array, indices: Array, count: int, first: int, stop: int) -> None:
+    waiting, depth, seed = scratch(np.int64, 128), 2, count
+    waiting[0], waiting[1] = 0, count
+    while depth:
+        depth -= 2
+        low, high = waiting[depth], waiting[depth + 1]
+        while low < stop and high > first:
+            if high - low <= SPARE:
+                _sort_by_counting(values, indices, low, high)
+                break
+            seed = seed * 6364136223846793005 + 1442695040888963407
+            pivot = _median_of_three(values, indices, low, high, seed >> 4)
+            place = _partition(values, indices, low, high, pivot)
+            # The longer side waits, so at most one side per bit of `count` does.
+            if place - low < high - place:
+                waiting[depth], waiting[depth + 1], high = place + 1, high, place
+            else:
+                waiting[depth], waiting[depth + 1], low = low, place, place + 1
+            depth += 2
+
+
+@inline
+def put_in_order(values: Array, indices: Array, count: int, first: int, stop: int) -> None:
+    """Rearrange `count` pairs so that those from `first` to `stop` are where a sort puts them.
+
+    All earlier pairs come before those, and all later ones after, even if the range is empty.
+    """
+    if count > SPARE:
+        _quicksort(values, indices, count, first, stop)
+    elif count > 1:
+        _sort_by_counting(values, indices, 0, count)

@@ -1,0 +1,80 @@
+"""The smallest entries of each row of a matrix."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kernels.arrays import Array, as_matrix, frozen, refuse_entries
+from kernels.jit import inline, kernel
+from kernels.parallel import run_all, split
+from kernels.search.shortlist import (
+    MOST_AT_ONCE,
+    Seeding,
+    Shortlist,
+    add_lanes,
+    check_k,
+    cut_back,
+    new_shortlist,
+    seed_limit,
+    write_best,
+)
+from kernels.simd.arithmetic import lane_bits, minimum
+from kernels.simd.memory import full, load, load_some, store, zeros
+
+_LANES = MOST_AT_ONCE
+_STAND_INS = {"b1": np.uint8, "f2": np.float32, "f16": np.float64}
+
+
+@inline
+def _seed(entries: Array, runs: Array, groups: int, lists: Shortlist) -> None:
+    like = zeros(entries, 1, _LANES)
+    for group in range(groups):
+        minima = full(like, lists.limits[0])
+        for run in runs[group::groups]:
+            minima = minimum(load(entries, run * _LANES, like), minima)
+        store(lists.values, (0, group * _LANES), minima)
+    seed_limit(lists, np.uint64(0), groups * _LANES)
+
+
+@kernel
+def _select(matrix: Array, runs: Array, groups: int, lists: Shortlist, out: Any) -> bool:
+    """Fill `out`, using one shortlist for row after row; stop with False at a NaN."""
+    like, no_limit, width = zeros(matrix, 1, _LANES), lists.limits[0], matrix.shape[1]
+    for row in range(len(matrix)):
+        entries, ties_count = matrix[row], True
+        lists.counts[0], lists.limits[0] = 0, no_limit
+        if len(runs):
+            _seed(entries, runs, groups, lists)
+        limit = lists.limits[0]
+        for at in range(0, width, _LANES):
+            block = load_some(entries, at, width - at, like)
+            lanes = lane_bits(~(block > limit) if ties_count else ~(block >= limit))
+            if not lanes:
+                continue
+            if lane_bits(~(block == block)):
+                return False
+            lanes &= (1 << min(_LANES, width - at)) - 1
+            if add_lanes(lists, 0, entries, at, lanes, at):
+                cut_back(lists, np.uint64(0))
+                limit, ties_count = lists.limits[0], False  # later columns lose ties
+        write_best(lists, 0, out[0][row], out[1][row])
+    return True
+
+
+def top_k(matrix: ArrayLike, k: int) -> tuple[Array, Array]:
+    """The `k` smallest values of each row and their columns, ordered by value, then column."""
+    given = as_matrix("matrix", matrix)
+    (count, width), k = given.shape, check_k(k, given.shape[1], "columns")
+    entries = frozen(given, _STAND_INS.get(given.dtype.str[1:]))
+    values, indices = np.empty((count, k), entries.dtype), np.empty((count, k), np.int64)
+    seeding = Seeding.of(width, k, _LANES, hit_cost=60)
+
+    def select(rows: slice) -> None:
+        lists = new_shortlist(1, k, seeding.room, entries.dtype)
+        out = values[rows], indices[rows]
+        if not _select(entries[rows], seeding.runs(), seeding.groups, lists, out):
+            refuse_entries("matrix", entries, np.isnan(entries), "hold no NaN")
+
+    run_all(select, split(count, width / 4 + 100 * k))
+    return values.astype(given.dtype.newbyteorder("="), copy=False), indices
