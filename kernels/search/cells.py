@@ -25,7 +25,7 @@ from kernels.search.hits import Hits
 from kernels.search.lossy import Lossy
 from kernels.search.metrics import Rows
 from kernels.search.panels import LANES, Panels, packed, pair_cost, with_terms
-from kernels.search.shortlist import Shortlist
+from kernels.search.shortlist import best_of
 from kernels.search.steps import BYTE_SQUARES
 from kernels.search.tile import fill_scores, panels_of, tile_loop
 
@@ -174,8 +174,8 @@ class Cells(Lossy):
         homes = _assign(encoded.codes.words, self.centres, len(self.least))[0]
         return encoded, np.argsort(homes, kind="stable")
 
-    def search(self, queries: _Encoded, span: slice, k: int) -> Shortlist:
-        (collect, _, finish), state = self._start(*queries, span, k, 4 * k + 256)
+    def search(self, queries: _Encoded, span: slice, k: int) -> tuple[Array, Array]:
+        (collect, _, finish), state = self._start(*queries, span, k)
         words, count = queries.codes.words, len(self.least)
         asked, bounds = with_terms(words, BYTE_SQUARES.query_term), np.empty((len(words), count), "f")
         _fill_bounds(_scores(words, self.centres, count), self.least, self.closeness, bounds)
@@ -186,4 +186,4 @@ class Cells(Lossy):
                 cells = *piece, self.starts, panels_of(0, span.stop)
                 _cell_loop(collect)(asked, self.panels, cells, (bounds, share, live), state)
             finish(state)
-        return state[1].best
+        return best_of(state[1].best)

@@ -80,10 +80,17 @@ def _times(a: Array, b: Array) -> Array:
     return multiply(a, padded(b, np.float32), b.shape[1])[:, : b.shape[1]]
 
 
+def _directions(z: Array) -> float:
+    """Roughly how many directions hold the variance: in d of them, rows' cosines are 1 / √d."""
+    z = np.clip(z, -4, 4) - np.clip(z, -4, 4).mean(axis=0)
+    products, squares = np.einsum("ij,ij->i", z[1:], z[:-1]), np.einsum("ij,ij->i", z, z)
+    return float(squares.mean() ** 2 / (np.square(products).mean() + 1e-30))
+
+
 def projected_coders(plain: Coder, points: Rows) -> Iterator[Coder]:
     """Byte codes of ever more leading principal components, if those hold most of the variance."""
     widths = [width for width in PROJECTED_WIDTHS if 3 * width <= plain.width <= WIDEST_BYTES]
-    if not widths:
+    if not widths or _directions(plain.floats(sample(points, 96))[0]) > plain.width / 2:
         return
     z = plain.floats(sample(points, 2048))[0]
     z = np.clip(z, -4, 4, out=z)  # outliers must not claim the components

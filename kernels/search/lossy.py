@@ -13,10 +13,10 @@ from kernels.search.panels import LANES, Panels, packed, pair_cost, streamed, wi
 from kernels.search.rescoring import Rescorer, Rescoring, collect_labelled_minima, rescorer
 from kernels.search.rows import capped_distance
 from kernels.search.screen import HIT_COST, Screen
-from kernels.search.shortlist import Seeding, Shortlist, new_shortlist
+from kernels.search.shortlist import Seeding, best_of, new_shortlist
 from kernels.search.tile import panels_of, tile_loop
 
-_NO_ORDER = np.empty(0, np.int64)
+_NONE = np.empty(0, np.int64)
 
 
 @dataclass(frozen=True)
@@ -24,39 +24,41 @@ class Lossy(Screen):
     coder: Coder
     panels: Panels | None = None  # None if float32 rows are their own codes
     error: float = 0.0  # the largest rounding error of any point's code
-    order: Array = field(default_factory=_NO_ORDER.view)  # the point at each place, if they differ
+    order: Array = field(default_factory=_NONE.view)  # the point at each place, if they differ
+    copies: Array = field(default_factory=_NONE.view)  # earlier ones of each, if sorted by that
 
     @staticmethod
-    def of(points: Rows, coder: Coder) -> "Lossy":
-        errors = []
+    def of(points: Rows, coder: Coder, copies: Array = _NONE) -> "Lossy":
+        order, errors = np.argsort(copies, kind="stable"), []
 
         def words_of(rows: slice) -> Array:
-            codes = coder.encode(points.part(rows))
+            codes = coder.encode(points.part(order[rows] if len(order) else rows))
             errors.append(float(codes.errors.max(initial=0)))
             return codes.words
 
         count, width = points.values.shape
         panels = packed(count, coder.step, words_of, 2 * width)
-        return Lossy(points, coder.metric, coder, panels, max(errors))
+        return Lossy(points, coder.metric, coder, panels, max(errors), order, copies[order])
+
+    def places(self, k: int) -> int:
+        return int(self.copies.searchsorted(k)) if len(self.copies) else len(self.points.values)
 
     @property
     def pair_cost(self) -> float:
         return pair_cost(self.panels.source if self.panels else self.points.values)
 
-    def _start(
-        self, queries: Rows, codes: Codes, span: slice, k: int, room: int
-    ) -> tuple[Rescorer, Any]:
+    def _start(self, queries: Rows, codes: Codes, span: slice, k: int) -> tuple[Rescorer, Any]:
         """The kernels that rescore these queries' hits, and their state."""
         count, bound = len(codes.words), self.coder.bound(codes, self.error)
-        hits = all_queries(new_shortlist(count, k, room, codes.words.dtype), span)
-        best = new_shortlist(count, k, max(2 * k, 15), np.float64)
+        hits = all_queries(new_shortlist(count, k, codes.words.dtype, 6 * k + 256), span)
+        best = new_shortlist(count, k, np.float64)
         rescoring = Rescoring(queries, self.points, self.order, best, *bound, self.metric.power)
         return rescorer(capped_distance(self.metric, queries, self.points)), (hits, rescoring)
 
-    def search(self, queries: Any, span: slice, k: int) -> Shortlist:
+    def search(self, queries: Any, span: slice, k: int) -> tuple[Array, Array]:
         codes, step = self.coder.encode(queries), self.coder.step
         seeding = Seeding.of(span.stop - span.start, k, LANES, 3 * HIT_COST / self.pair_cost)
-        (collect, seed, finish), state = self._start(queries, codes, span, k, seeding.room + 128)
+        (collect, seed, finish), state = self._start(queries, codes, span, k)
         asked = with_terms(codes.words, step.query_term)
         panels = self.panels or streamed(self.points.values)
         if seeding.each:
@@ -68,4 +70,4 @@ class Lossy(Screen):
         for piece in self.pieces(span, len(codes.words), LANES):
             tile_loop(step, collect)(asked, panels, panels_of(*piece), state)
         finish(state)
-        return state[1].best
+        return best_of(state[1].best)

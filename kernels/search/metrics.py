@@ -13,13 +13,14 @@ import numpy as np
 from kernels.arrays import Array
 from kernels.jit import helper, inline
 from kernels.search import steps
-from kernels.simd.arithmetic import convert, magnitude, sum_of
+from kernels.simd.arithmetic import convert, sum_of
 from kernels.simd.block import Block
-from kernels.simd.memory import load, load_some, zeros
+from kernels.simd.memory import load, load_some, shape_of, zeros
 from kernels.simd.packed import add_bits
 
-# The same on every CPU, and nothing is fused, so float sums have the same bits everywhere.
-_LANES = 16
+_add_squared_gaps, _add_gaps = steps.EXACT_SQUARES.add, steps.FLOAT_GAPS.add
+
+NARROW = 24  # the widest rows that are summed from left to right
 
 
 class Rows(NamedTuple):
@@ -31,13 +32,11 @@ class Rows(NamedTuple):
     whole: Array = np.empty(0, bool)  # rows of whole numbers whose squared norm fits an int32
 
     def part(self, rows: slice | Array) -> "Rows":
-        values = self.values[rows]
-        values.flags.writeable = False
-        return (
-            Rows(values, self.squared_norms[rows], self.whole[rows])
-            if len(self.whole)
-            else Rows(values)
-        )
+        values = self.values[rows] if isinstance(rows, slice) else self.values.take(rows, 0)
+        values.setflags(write=False)
+        if not len(self.whole):
+            return Rows(values)
+        return Rows(values, self.squared_norms[rows], self.whole[rows])
 
     def as_float64(self) -> Array:
         """The rows as the metric compares them: scaled to length 1 if they have norms."""
@@ -46,15 +45,20 @@ class Rows(NamedTuple):
         return self.values / np.sqrt(np.where(self.squared_norms, self.squared_norms, 1.0))[:, None]
 
 
-def _summed(add: Any, dtype: Any, lanes: int = _LANES) -> Any:
-    """The sum over two rows' columns that `add(total, x, y, *extra)` builds up in `dtype`."""
+def _summed(add: Any, dtype: Any, lanes: int = 16) -> Any:
+    """The sum over two rows' columns that `add(total, x, y, *extra)` builds up in `dtype`.
+
+    The order is the same on every CPU, and nothing is fused, so float sums have the same bits
+    everywhere. Narrow float64 sums run from left to right, as the tile loop's do.
+    """
+    narrow, few_lanes = (NARROW, 1) if dtype == np.float64 else (8, 8)
 
     @inline
-    def row_sum(a: Rows, i: int, b: Rows, j: int, extra: Any = ()) -> float:
-        x, y, total = a.values, b.values, zeros(dtype, 1, lanes)
-        left = x.shape[1] % lanes
+    def sum_in(total: Block, x: Array, i: int, y: Array, j: int, extra: Any) -> float:
+        step = shape_of(total)[1]
+        left = x.shape[1] % step
         whole = x.shape[1] - left
-        for at in range(0, whole, lanes):
+        for at in range(0, whole, step):
             xs, ys = load(x, (i, at), total), load(y, (j, at), total)
             total = add(total, convert(xs, total), convert(ys, total), *extra)
         if left:
@@ -62,22 +66,18 @@ def _summed(add: Any, dtype: Any, lanes: int = _LANES) -> Any:
             total = add(total, convert(xs, total), convert(ys, total), *extra)
         return np.float64(sum_of(total))
 
+    @inline
+    def row_sum(a: Rows, i: int, b: Rows, j: int, extra: Any = ()) -> float:
+        if a.values.shape[1] <= narrow:
+            return sum_in(zeros(dtype, 1, few_lanes), a.values, i, b.values, j, extra)
+        return sum_in(zeros(dtype, 1, lanes), a.values, i, b.values, j, extra)
+
     return row_sum
 
 
 @inline
 def _add_differing_bits(total: Block, x: Block, y: Block) -> Block:
     return add_bits(total, x ^ y)
-
-
-@inline
-def _add_squared_gaps(total: Block, x: Block, y: Block) -> Block:
-    return total + (x - y) * (x - y)
-
-
-@inline
-def _add_gaps(total: Block, x: Block, y: Block) -> Block:
-    return total + magnitude(x - y)
 
 
 @inline
@@ -137,6 +137,7 @@ class Metric(NamedTuple):
     report: Callable[[Array], Array] = _unchanged
     integer_step: steps.Step | None = None
     float_step: steps.Step | None = None
+    exact_step: steps.Step | None = None  # gives the bits of `distance` on narrow float64 rows
     power: int = 1
     unit_rows: bool = False  # whether rows are scaled to length 1 first
 
@@ -147,6 +148,7 @@ _SQUARED = Metric(
     _summed(steps.FLOAT_SQUARES.add, np.float32, 32),
     integer_step=steps.BYTE_SQUARES,
     float_step=steps.FLOAT_SQUARES,
+    exact_step=steps.EXACT_SQUARES,
     power=2,
 )
 _differing_bits = _summed(_add_differing_bits, np.int32)
@@ -160,11 +162,13 @@ METRICS = {
         _summed(_add_gaps, np.float32, 32),
         integer_step=steps.BYTE_GAPS,
         float_step=steps.FLOAT_GAPS,
+        exact_step=steps.FLOAT_GAPS,
     ),
     "cosine": _SQUARED._replace(
         distance=_unit_gap,
         byte_distance=_unit_gap_of_bytes,
         rough_distance=None,
+        exact_step=None,
         report=lambda scores: np.multiply(scores, 0.5, out=scores),
         unit_rows=True,
     ),

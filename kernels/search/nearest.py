@@ -10,7 +10,7 @@ from kernels.search.metrics import Rows
 from kernels.search.panels import BLOCK_BYTES, LANES
 from kernels.search.planes import PANEL
 from kernels.search.screen import Screen
-from kernels.search.shortlist import best_of, merged
+from kernels.search.shortlist import merged
 from kernels.search.tile import ROWS
 
 _FEW_QUERIES = 48  # below this, threads share the points rather than the queries
@@ -34,7 +34,7 @@ def _sharing_queries(queries: Rows, screen: Screen, k: int) -> tuple[Array, Arra
 
     def search(block: slice) -> None:
         rows: Any = block if order is None else order[block]
-        scores[rows], indices[rows] = best_of(screen.search(asked.part(rows), slice(0, places), k))
+        scores[rows], indices[rows] = screen.search(asked.part(rows), slice(0, places), k)
 
     run_all(search, _query_blocks(count, places, screen.pair_cost, k))
     return scores, indices
@@ -47,7 +47,7 @@ def _sharing_points(queries: Rows, screen: Screen, k: int) -> tuple[Array, Array
         found.append(screen.search(asked, span, min(k, span.stop - span.start)))
 
     run_all(search, split(screen.places(k), screen.pair_cost * (len(queries.values) + 3), PANEL))
-    return best_of(merged(found, k))
+    return merged(found, k)
 
 
 def nearest(queries: Rows, screen: Screen, k: int) -> tuple[Array, Array]:

@@ -26,7 +26,7 @@ from kernels.parallel import run_all, split
 from kernels.search.metrics import Metric, Rows
 from kernels.search.panels import with_terms
 from kernels.search.screen import Screen
-from kernels.search.shortlist import Shortlist, add, cut_back, new_shortlist
+from kernels.search.shortlist import Shortlist, add, best_of, cut_back, new_shortlist
 from kernels.search.steps import HAMMING
 from kernels.simd import target
 from kernels.simd.arithmetic import lane_bits, lowest_bit, sum_of
@@ -141,7 +141,7 @@ def _how_many(points: Block) -> int:
 
 
 @inline
-def _best_of(points: Block, sums: Array, k: int) -> Block:
+def _leaders(points: Block, sums: Array, k: int) -> Block:
     """The k points of highest agreement, and any that tie with them."""
     sure, undecided = points - points, points
     for digit in range(len(sums) - 1, -1, -1):
@@ -156,7 +156,7 @@ def _best_of(points: Block, sums: Array, k: int) -> Block:
 def _take(hits: Array, sums: Array, best: Shortlist, row: int, first: int, most: int) -> None:
     points = load(hits, 0, zeros(hits, 1, _WORDS))
     if _how_many(points) > best.k + 4:
-        points = _best_of(points, sums, best.k)
+        points = _leaders(points, sums, best.k)
         store(hits, 0, points)
     lanes = lane_bits(points != 0)
     while lanes:
@@ -217,14 +217,14 @@ class Planes(Screen):
     def pair_cost(self) -> float:
         return self.panels.shape[1] / (_WORDS * PANEL)
 
-    def search(self, queries: Rows, span: slice, k: int) -> Shortlist:
+    def search(self, queries: Rows, span: slice, k: int) -> tuple[Array, Array]:
         words, ones = with_terms(queries.values, HAMMING.query_term)
         width, pairs = 32 * words.shape[1], (len(words) + 1) // 2
         room = width + 3 * _BATCH
         lists, sizes = np.empty((pairs, room), np.uint16), np.empty((pairs, 3), np.int64)
         _list_planes(words, lists, sizes, np.empty((1, room), np.uint32))
-        best = new_shortlist(len(words), k, 2 * k + 16, np.int32)
+        best = new_shortlist(len(words), k, np.int32)
         scratch = aligned_zeros((3, (2 * width).bit_length(), _WORDS), np.int32)
         for piece in self.pieces(span, len(words), PANEL):
             _scan((lists.view(np.uint64), sizes, ones), self.panels, *piece, best, scratch)
-        return best
+        return best_of(best)

@@ -22,7 +22,7 @@ from kernels.simd.block import Block
 from kernels.simd.memory import load, prefetch
 
 _LANE_NUMBERS = np.arange(LANES, dtype=np.int32)
-_AHEAD = 3  # rows fetched before their turn
+_AHEAD = 8  # rows fetched before their turn
 
 
 class Rescoring(NamedTuple):
@@ -55,9 +55,12 @@ def _drop_excluded(lists: Shortlist, rescoring: Rescoring, query: int, done: int
     limit = reach * reach if rescoring.power == 2 else reach
     if isinstance(lists.limits[query], np.int32):
         limit = min(limit, INT32_MAX)
-    count, lists.counts[query], lists.limits[query] = lists.counts[query], 0, limit
-    for hit in range(np.uint64(done), np.uint64(count)):
-        add(lists, query, lists.values[query, hit], lists.indices[query, hit])
+    lists.limits[query], kept = limit, np.uint64(0)
+    scores, places, rounded_limit = lists.values[query], lists.indices[query], lists.limits[query]
+    for hit in range(np.uint64(done), np.uint64(lists.counts[query])):
+        scores[kept], places[kept] = scores[hit], places[hit]
+        kept += np.uint64(scores[hit] <= rounded_limit)
+    lists.counts[query] = kept
 
 
 @inline

@@ -123,7 +123,7 @@ def are_integers(a: Rows, b: Rows) -> bool:
 def _capped(exact: Any, rough: Any) -> Any:
     @inline
     def distance(a: Rows, i: int, b: Rows, j: int, cap: float) -> float:
-        if rough is not None and a.values.shape[1] >= 32 and cap < 1e37:
+        if rough is not None and a.values.shape[1] >= 8 and cap < 1e37:
             # A float32 sum of n terms is within n roundings of the truth, underflow aside.
             margin = cap * (a.values.shape[1] + 8) * 2.0**-23 + 1e-30
             if rough(a, i, b, j) > cap + margin:

@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from kernels.arrays import Array
 from kernels.finite import all_within
 from kernels.jit import inline, kernel
 from kernels.search.metrics import Rows
 from kernels.search.rows import capped_distance, check_rows, finite_bound
 from kernels.search.screen import Screen
-from kernels.search.shortlist import Shortlist, add, cut_back, new_shortlist
-from kernels.simd.memory import matrix_at, prefetch
+from kernels.search.shortlist import Shortlist, add, best_of, cut_back, new_shortlist
+from kernels.simd.memory import matrix_at
 
 _RUN_BYTES = 2048
 
@@ -57,11 +58,11 @@ class RowByRow(Screen):
     def pair_cost(self) -> float:
         return 12 + self.points.values[0].nbytes / 16
 
-    def search(self, queries: Rows, span: slice, k: int) -> Shortlist:
+    def search(self, queries: Rows, span: slice, k: int) -> tuple[Array, Array]:
         count, points = len(queries.values), self.points
-        lists = new_shortlist(count, k, max(2 * k, 15), np.float64)
+        lists = new_shortlist(count, k, np.float64)
         scan = row_loop(capped_distance(self.metric, queries, points), _offer)
         for piece in self.pieces(span, count, 1):
             if not scan(queries, points, piece, finite_bound(points), lists.limits, lists):
                 check_rows("points", points)
-        return lists
+        return best_of(lists)

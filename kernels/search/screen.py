@@ -14,7 +14,7 @@ from kernels.search.codes import as_words, lossless_codes, sign_flips
 from kernels.search.hits import all_queries, collect_exact, collect_minima, seed_limits
 from kernels.search.metrics import Metric, Rows
 from kernels.search.panels import LANES, pair_cost, streamed, with_terms
-from kernels.search.shortlist import Seeding, Shortlist, new_shortlist
+from kernels.search.shortlist import Seeding, best_of, new_shortlist
 from kernels.search.tile import panels_of, tile_loop
 
 HIT_COST = 60  # vector instructions that one hit is worth
@@ -32,8 +32,8 @@ class Screen(ABC):
         """Vector instructions per score."""
 
     @abstractmethod
-    def search(self, queries: Any, span: slice, k: int) -> Shortlist:
-        """On one thread, lists that hold each query's k nearest among the places in `span`."""
+    def search(self, queries: Any, span: slice, k: int) -> tuple[Array, Array]:
+        """On one thread, the scores and indices of the k nearest among the places in `span`."""
 
     def places(self, k: int) -> int:
         """How many places have to be searched."""
@@ -61,11 +61,11 @@ class Lossless(Screen):
     def pair_cost(self) -> float:
         return pair_cost(self._words)
 
-    def search(self, queries: Rows, span: slice, k: int) -> Shortlist:
+    def search(self, queries: Rows, span: slice, k: int) -> tuple[Array, Array]:
         step, count = self.metric.integer_step, len(queries.values)
         assert step is not None
         seeding = Seeding.of(span.stop - span.start, k, LANES, HIT_COST / self.pair_cost)
-        lists = new_shortlist(count, k, seeding.room, np.int32)
+        lists = new_shortlist(count, k, np.int32)
         asked = with_terms(lossless_codes(queries.values), step.query_term)
         panels = streamed(self._words, sign_flips(self.points.values))
         if seeding.each:
@@ -75,4 +75,4 @@ class Lossless(Screen):
         state = (all_queries(lists, span),)
         for piece in self.pieces(span, count, LANES):
             tile_loop(step, collect_exact)(asked, panels, panels_of(*piece), state)
-        return lists
+        return best_of(lists)

@@ -5,7 +5,6 @@ limit. To start with a low limit, callers *seed* it: the minima of any k or more
 k different entries, so the k-th of those minima is no better than the k-th best of all.
 """
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,8 +38,9 @@ def largest(dtype: DTypeLike) -> Any:
     return np.inf if kind.kind == "f" else (1 << 8 * kind.itemsize - (kind.kind == "i")) - 1
 
 
-def new_shortlist(rows: int, k: int, room: int, dtype: DTypeLike) -> Shortlist:
-    shape = rows, room + MOST_AT_ONCE + SPARE
+def new_shortlist(rows: int, k: int, dtype: DTypeLike, room: int = 0) -> Shortlist:
+    room = max(room, 2 * k, SPARE - 1)
+    shape = rows, round_up(room + MOST_AT_ONCE, SPARE) + SPARE
     counts, limits = np.zeros(rows, np.int64), np.full(rows, largest(dtype), dtype)
     values, indices = aligned_empty(shape, dtype), np.empty(shape, np.int64)
     return Shortlist(values, indices, counts, limits, k, room)
@@ -52,17 +52,14 @@ class Seeding(NamedTuple):
     groups: int
     each: int  # 0 if there are too few runs to seed from
     available: int  # whole runs
-    room: int  # for the entries that should then pass
 
     @staticmethod
     def of(count: int, k: int, lanes: int, hit_cost: float) -> "Seeding":
         """`hit_cost` is that of an entry that passes the limit, in units of looking at one."""
         groups, runs = -(-2 * k // lanes), count // lanes
-        # Seeding costs count / stride, and lets about k * stride entries pass.
-        stride = max(1, min(round(math.sqrt(count / (k * hit_cost))), runs // groups))
-        each = runs // (groups * stride)
-        passing = 2 * k * min(stride + 1, 16) + MOST_AT_ONCE
-        return Seeding(groups, each, runs, round_up(min(passing, count), lanes))
+        # Every doubling of the sample spares about k hits.
+        each = 1 + int(2 * k * hit_cost / (groups * lanes))
+        return Seeding(groups, min(each, runs // groups), runs)
 
     def runs(self) -> Array:
         """Spread from the first to the last, since sorted entries have their best at an end."""
@@ -142,19 +139,12 @@ def best_of(lists: Shortlist) -> tuple[Array, Array]:
     return values, indices
 
 
-@kernel
-def _pour(part: Shortlist, whole: Shortlist) -> None:
-    for row in range(len(part.counts)):
-        cut_back(part, np.uint64(row))
-        for slot in range(part.counts[row]):
-            add(whole, row, part.values[row, slot], part.indices[row, slot])
-
-
-def merged(parts: list[Shortlist], k: int) -> Shortlist:
-    """One list per row, from those of searches among different points."""
+def merged(parts: list[tuple[Array, Array]], k: int) -> tuple[Array, Array]:
+    """The k best of each row, from the best of several searches."""
     if len(parts) == 1:
         return parts[0]
-    whole = new_shortlist(len(parts[0].counts), k, k * len(parts), parts[0].values.dtype)
-    for part in parts:
-        _pour(part, whole)
-    return whole
+    values, indices = (np.concatenate(arrays, axis=1) for arrays in zip(*parts, strict=True))
+    rows, count = values.shape
+    lists = new_shortlist(rows, k, np.float64, count)
+    lists.values[:, :count], lists.indices[:, :count], lists.counts[:] = values, indices, count
+    return best_of(lists)

@@ -68,10 +68,10 @@ def top_k(matrix: ArrayLike, k: int) -> tuple[Array, Array]:
     (count, width), k = given.shape, check_k(k, given.shape[1], "columns")
     entries = frozen(given, _STAND_INS.get(given.dtype.str[1:]))
     values, indices = np.empty((count, k), entries.dtype), np.empty((count, k), np.int64)
-    seeding = Seeding.of(width, k, _LANES, hit_cost=60)
+    seeding = Seeding.of(width, k, _LANES, hit_cost=100)
 
     def select(rows: slice) -> None:
-        lists = new_shortlist(1, k, seeding.room, entries.dtype)
+        lists = new_shortlist(1, k, entries.dtype)
         out = values[rows], indices[rows]
         if not _select(entries[rows], seeding.runs(), seeding.groups, lists, out):
             refuse_entries("matrix", entries, np.isnan(entries), "hold no NaN")

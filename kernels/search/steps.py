@@ -74,6 +74,11 @@ def _squared_gaps(total: Block, points: Block, queries: Block) -> Block:
 
 
 @inline
+def _unfused_squared_gaps(total: Block, points: Block, queries: Block) -> Block:
+    return total + (points - queries) * (points - queries)
+
+
+@inline
 def _absolute_gaps(total: Block, points: Block, queries: Block) -> Block:
     return total + magnitude(points - queries)
 
@@ -85,4 +90,5 @@ BYTE_SQUARES = Step(_byte_products, _from_terms, _byte_squares, _byte_squares_un
 # |p - q| = p + q - 2 min(p, q)
 BYTE_GAPS = Step(_byte_minima, _from_terms, _byte_sum, _byte_sum)
 FLOAT_SQUARES = Step(_squared_gaps, _as_summed)
+EXACT_SQUARES = Step(_unfused_squared_gaps, _as_summed)
 FLOAT_GAPS = Step(_absolute_gaps, _as_summed)

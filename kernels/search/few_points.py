@@ -1,0 +1,99 @@
+"""Many queries, few points and a small k: the tile loop with the two roles swapped.
+
+With few points most scores are hits, and a shortlist pays for each by itself. Here each lane is a
+*query*, and the k best of all lanes are kept in order, in k vectors:
+
+    values[panel, place, lane] = the place-th best score so far of query panel * LANES + lane
+
+A hit is carried through them, swapping wherever it is better, for a register of queries at once.
+Scores must be final: integers, or float64 sums of rows so narrow that the metric, too, adds them
+from left to right.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from kernels.arrays import Array, aligned_empty
+from kernels.jit import inline, kernel
+from kernels.search.codes import lossless_codes
+from kernels.search.metrics import Rows
+from kernels.search.panels import LANES, pair_cost, streamed, with_terms
+from kernels.search.screen import Screen
+from kernels.search.shortlist import largest
+from kernels.search.tile import ROWS, panels_of, tile_loop
+from kernels.simd import target
+from kernels.simd.arithmetic import lane_bits, lowest_bit, row_bits, where
+from kernels.simd.block import Block
+from kernels.simd.memory import full, load, matrix_at, scratch, shape_of, store, zero_bytes
+
+_TILE, _REGISTER = ROWS * LANES, target.REGISTER_BYTES
+
+
+@inline
+def carry_through(values: Array, indices: Array, lane: int, scores: Block, index: int) -> None:
+    """Insert `scores` into the sorted columns from `lane` on. They lose ties to earlier ones."""
+    new, new_index = scores, full(load(indices, (0, lane), scores), index)
+    for place in range(len(values)):
+        old, old_index = load(values, (place, lane), new), load(indices, (place, lane), new)
+        ahead = scores < old
+        store(values, (place, lane), where(ahead, new, old))
+        store(indices, (place, lane), where(ahead, new_index, old_index))
+        new, new_index = where(ahead, old, new), where(ahead, old_index, new_index)
+
+
+@inline
+def _collect(state: Any, scores: Block, first_point: int, panel: int, visit: int) -> None:
+    values, indices, count = state[0][np.uint64(panel)], state[1][np.uint64(panel)], state[2]
+    last, like = len(values) - 1, zero_bytes(values, 1, _REGISTER)
+    below = scores < load(values, (last, 0), scores)
+    if not lane_bits(below):
+        return
+    spilled = matrix_at(scratch(scores, _TILE), 0, ROWS, LANES)
+    store(spilled, (0, 0), scores)
+    rows = row_bits(below) & ((1 << min(ROWS, count - first_point)) - 1)
+    while rows:
+        row = lowest_bit(rows)
+        rows &= rows - 1
+        for lane in range(0, LANES, shape_of(like)[1]):
+            carry_through(values, indices, lane, load(spilled, (row, lane), like), first_point + row)
+
+
+@kernel
+def _by_query(values: Array, indices: Array, scores: Array, neighbours: Array) -> None:
+    for query in range(np.uint64(len(scores))):
+        panel, lane = query // np.uint64(LANES), query % np.uint64(LANES)
+        for place in range(scores.shape[1]):
+            scores[query, place] = values[panel, place, lane]
+            neighbours[query, place] = indices[panel, place, lane]
+
+
+@dataclass(frozen=True)
+class FewPoints(Screen):
+    integers: bool
+    divisible = False
+
+    def _codes(self, rows: Rows) -> Array:
+        return lossless_codes(rows.values) if self.integers else rows.as_float64()
+
+    @cached_property
+    def _side(self) -> tuple[Any, tuple[Array, Array]]:
+        step = self.metric.integer_step if self.integers else self.metric.exact_step
+        assert step is not None
+        return step, with_terms(self._codes(self.points), step.query_term)
+
+    @property
+    def pair_cost(self) -> float:
+        return pair_cost(self._side[1][0])
+
+    def search(self, queries: Rows, span: slice, k: int) -> tuple[Array, Array]:
+        (step, points), codes = self._side, self._codes(queries)
+        visits, shape = panels_of(0, len(codes)), (len(codes), k)
+        values = aligned_empty((len(visits), k, LANES), codes.dtype)
+        values[:], indices = largest(codes.dtype), aligned_empty(values.shape, np.int32)
+        tile_loop(step, _collect)(points, streamed(codes), visits, (values, indices, span.stop))
+        scores, neighbours = np.empty(shape), np.empty(shape, np.int64)
+        _by_query(values, indices, scores, neighbours)
+        return scores, neighbours
