@@ -1,4 +1,4 @@
-"""Sorting byte codes into cells, so that a query visits near points first and far ones never.
+"""Sorting integer codes into cells, so that a query visits near points first and far ones never.
 
 Each point belongs to its nearest centre. For a query whose own centre is a, and any other centre
 b, the function f(x) = |x - a|² - |x - b|² is linear with slope 2 |a - b|. With `least[b, a]` the
@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kernels.arrays import INT32_MAX, Array
-from kernels.jit import kernel
+from kernels.jit import inline, kernel
 from kernels.parallel import run_all, split, thread_count
 from kernels.search.codes import Coder, Codes
 from kernels.search.hits import Hits
@@ -26,37 +26,48 @@ from kernels.search.lossy import Lossy
 from kernels.search.metrics import Rows
 from kernels.search.panels import LANES, Panels, packed, pair_cost, with_terms
 from kernels.search.shortlist import best_of
-from kernels.search.steps import BYTE_SQUARES
+from kernels.search.steps import Step
 from kernels.search.tile import fill_scores, panels_of, tile_loop
+from kernels.simd.arithmetic import lane_bits, lowest_bit, min_of, minimum
+from kernels.simd.memory import load, store, zeros
 
 # Cells are visited in rounds: the query's own, those well within its limit, then the rest.
 _ROUNDS = (0.0, 0.2, 1.0)
+_GROUP = 32  # the number of cells is a multiple of this
 
 
-def cell_count(points: int) -> int:
-    return min(1024, 32 * math.ceil(math.sqrt(points) / 32), points)
+def cell_count(points: int, batch: int) -> int:
+    """More cells cost every point a longer way home, and spare every query some points."""
+    wanted = min(1024, math.sqrt(points), 2.5 * math.sqrt(batch))
+    return _GROUP * math.ceil(wanted / _GROUP)
+
+
+@inline
+def _nearest(scores: Array) -> int:
+    least = like = load(scores, 0, zeros(scores, 1, _GROUP))
+    for first in range(_GROUP, len(scores), _GROUP):
+        least = minimum(least, load(scores, first, like))
+    smallest, home = min_of(least), 0
+    for first in range(0, len(scores), _GROUP):
+        found = lane_bits(load(scores, first, like) == smallest)
+        home = first + lowest_bit(found) if found else home
+    return np.uint64(home)
 
 
 @kernel
 def _settle_in(scores: Array, homes: Array, least: Array) -> None:
+    like = zeros(scores, 1, _GROUP)
     for row in range(len(scores)):
-        own, smallest = scores[row], np.int32(INT32_MAX)
-        for cell in range(len(own)):
-            smallest = min(smallest, own[cell])
-        home = 0
-        while own[home] != smallest:
-            home += 1
-        homes[row], gaps = home, least[home]
-        for cell in range(len(own)):
-            gaps[cell] = min(gaps[cell], np.int32(own[cell] - smallest))
+        homes[row] = home = _nearest(scores[row])
+        for first in range(0, scores.shape[1], _GROUP):
+            gaps = load(scores, (row, first), like) - scores[row, home]
+            store(least, (home, first), minimum(load(least, (home, first), like), gaps))
 
 
 @kernel
 def _fill_bounds(scores: Array, least: Array, closeness: Array, bounds: Array) -> None:
     for row in range(len(scores)):
-        own, home = scores[row], 0
-        for cell in range(len(own)):
-            home = cell if own[cell] < own[np.uint64(home)] else home
+        own, home = scores[row], _nearest(scores[row])
         gaps, factors, nearest = least[home], closeness[home], np.float64(own[home])
         for cell in range(len(own)):
             gap = max(0.0, np.float64(gaps[cell]) + own[cell] - nearest)
@@ -64,45 +75,52 @@ def _fill_bounds(scores: Array, least: Array, closeness: Array, bounds: Array) -
         bounds[row, home] = -1
 
 
-def _panels_of(words: Array) -> Panels:
-    return packed(len(words), BYTE_SQUARES, words.__getitem__, words.shape[1])
+def _panels_of(words: Array, step: Step) -> Panels:
+    return packed(len(words), step, words.__getitem__, words.shape[1])
 
 
-def _scores(words: Array, centres: Panels, count: int) -> Array:
-    return fill_scores(words, centres, BYTE_SQUARES, np.empty((len(words), count), np.int32))
+class _Centres:
+    def __init__(self, words: Array, step: Step) -> None:
+        self.words, self.step, self.panels = words, step, _panels_of(words, step)
+
+    def __len__(self) -> int:
+        return len(self.words)
+
+    def scores(self, words: Array) -> Array:
+        out = np.empty((len(words), len(self)), np.int32)
+        return fill_scores(words, self.panels, self.step, out)
+
+    def assign(self, words: Array) -> tuple[Array, Array]:
+        """Each row's nearest centre, and `least` as in the note."""
+        homes, count = np.empty(len(words), np.int16), len(self)
+        spare = [np.full((count, count), INT32_MAX, np.int32) for _ in range(thread_count())]
+
+        def assign_rows(rows: slice) -> None:
+            least = spare.pop()
+            _settle_in(self.scores(words[rows]), homes[rows], least)
+            spare.append(least)
+
+        run_all(assign_rows, split(len(words), count * (pair_cost(words) + 1), most=2**17 // count))
+        return homes, np.minimum.reduce(spare)
 
 
-def _assign(words: Array, centres: Panels, count: int) -> tuple[Array, Array]:
-    """Each row's nearest centre, and `least` as in the note."""
-    homes = np.empty(len(words), np.int16)
-    spare = [np.full((count, count), INT32_MAX, np.int32) for _ in range(thread_count())]
-
-    def assign_rows(rows: slice) -> None:
-        least = spare.pop()
-        _settle_in(_scores(words[rows], centres, count), homes[rows], least)
-        spare.append(least)
-
-    run_all(assign_rows, split(len(words), count * (pair_cost(words) + 1), most=2**17 // count))
-    return homes, np.minimum.reduce(spare)
-
-
-def _centres(words: Array, count: int) -> Array:
+def _fit_centres(words: Array, coder: Coder, count: int) -> _Centres:
     """A little k-means on a sample."""
-    chosen = np.random.default_rng(0).choice(len(words), min(len(words), 16 * count), replace=False)
-    codes = words[chosen].view(np.int8)
+    codes = words[np.random.default_rng(0).integers(len(words), size=16 * count)]
+    codes = codes.view(coder.integers)
     centres = codes[:count].copy()
     for _ in range(2):
-        homes = _assign(codes.view(np.int32), _panels_of(centres.view(np.int32)), count)[0]
+        homes = _Centres(centres.view(np.int32), coder.step).assign(codes.view(np.int32))[0]
         order = np.argsort(homes, kind="stable")
         used, starts, sizes = np.unique(homes[order], return_index=True, return_counts=True)
         centres[used] = np.add.reduceat(codes[order], starts, dtype=np.int32) // sizes[:, None]
-    return centres.view(np.int32)
+    return _Centres(centres.view(np.int32), coder.step)
 
 
 @cache
-def _cell_loop(collect: Any) -> Any:
+def _cell_loop(step: Step, collect: Any) -> Any:
     """A kernel that runs the tile loop on each cell, for the queries that it might matter to."""
-    scan = tile_loop(BYTE_SQUARES, collect)
+    scan = tile_loop(step, collect)
 
     @kernel
     def visit(queries: Any, points: Panels, cells: Any, route: Any, state: Any) -> None:
@@ -140,24 +158,24 @@ class _Encoded(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Cells(Lossy):
-    centres: Panels
+    centres: _Centres
     least: Array  # [a, b]: the transpose of the note's
     closeness: Array  # just under 1 / (2 |a - b|)²
     starts: Array  # where each cell begins among the sorted points
     divisible = False
 
     @staticmethod
-    def of(points: Rows, coder: Coder) -> "Cells":
-        codes, count = coder.encode_all(points), cell_count(len(points.values))
-        centre_words = _centres(codes.words, count)
-        centres = _panels_of(centre_words)
-        homes, least = _assign(codes.words, centres, count)
-        order, spacing = np.argsort(homes, kind="stable"), _scores(centre_words, centres, count)
+    def around(count: int, points: Rows, coder: Coder) -> "Cells":
+        """Points sorted around `count` centres."""
+        codes = coder.encode_all(points)
+        centres = _fit_centres(codes.words, coder, count)
+        homes, least = centres.assign(codes.words)
+        order, spacing = np.argsort(homes, kind="stable"), centres.scores(centres.words)
         return Cells(
             points,
             coder.metric,
             coder,
-            _panels_of(codes.words.take(order, axis=0)),
+            _panels_of(codes.words.take(order, axis=0), coder.step),
             float(codes.errors.max()),
             order,
             centres=centres,
@@ -169,21 +187,19 @@ class Cells(Lossy):
     def arrange(self, queries: Rows) -> tuple[_Encoded, Array | None]:
         """Neighbouring queries visit the same cells, so they go together."""
         encoded = _Encoded(queries, self.coder.encode_all(queries))
-        if len(queries.values) < len(self.least):
+        if len(queries.values) < len(self.centres):
             return encoded, None
-        homes = _assign(encoded.codes.words, self.centres, len(self.least))[0]
-        return encoded, np.argsort(homes, kind="stable")
+        return encoded, np.argsort(self.centres.assign(encoded.codes.words)[0], kind="stable")
 
     def search(self, queries: _Encoded, span: slice, k: int) -> tuple[Array, Array]:
         (collect, _, finish), state = self._start(*queries, span, k)
-        words, count = queries.codes.words, len(self.least)
-        asked, bounds = with_terms(words, BYTE_SQUARES.query_term), np.empty((len(words), count), "f")
-        _fill_bounds(_scores(words, self.centres, count), self.least, self.closeness, bounds)
+        words, count, step = queries.codes.words, len(self.centres), self.coder.step
+        asked, bounds = with_terms(words, step.query_term), np.empty((len(words), count), "f")
+        _fill_bounds(self.centres.scores(words), self.least, self.closeness, bounds)
         live = np.empty_like(words), *np.empty((2, len(words)), np.int32)
-        pieces = list(self.pieces(slice(0, count), len(words) * span.stop // count, 1))
+        visit, layout = _cell_loop(step, collect), (self.starts, panels_of(0, span.stop))
         for share in _ROUNDS:
-            for piece in pieces:
-                cells = *piece, self.starts, panels_of(0, span.stop)
-                _cell_loop(collect)(asked, self.panels, cells, (bounds, share, live), state)
+            for piece in self.pieces(slice(0, count), len(words) * span.stop // count + 1, 1):
+                visit(asked, self.panels, (*piece, *layout), (bounds, share, live), state)
             finish(state)
         return best_of(state[1].best)

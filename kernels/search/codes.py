@@ -4,11 +4,11 @@ Bits and bytes are their own codes. Other rows get lossy ones, which only ever *
 
     z    = clip((row - centre) * gain)           rounded to float32
     y    = z @ basis                             optional: fewer columns
-    code = round(clip((y - shift) * scale))      optional: to signed bytes
+    code = round(clip((y - shift) * scale))      optional: to int8, or int16 of limited range
 
 Why that is safe. Let q and p be D apart. Clipping brings no two rows further apart, and the basis
 stretches by at most `stretch`. Float32 rounding moves y by at most `rho * |z|`, where
-`|z_p| <= |z_q| + gain * D`. Rounding to bytes moves a code by `error`, measured for each row. So
+`|z_p| <= |z_q| + gain * D`. Rounding to integers moves a code by `error`, measured for each row. So
 
     |code_q - code_p| <= scale * (gain * (stretch + rho) * D + 2 * rho * |z_q|) + error_q + error_p
 
@@ -18,7 +18,7 @@ cannot be a neighbour. All others are rescored exactly.
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,7 +28,7 @@ from kernels.parallel import run_all, split
 from kernels.product import multiply
 from kernels.search.metrics import Metric, Rows, unit_scale
 from kernels.search.panels import BLOCK_BYTES
-from kernels.search.steps import Step
+from kernels.search.steps import HALF_SQUARES, Step
 from kernels.simd.arithmetic import convert, magnitude, maximum, minimum, rint, sum_of
 from kernels.simd.block import Block
 from kernels.simd.memory import load_some, store_some, zeros
@@ -41,7 +41,7 @@ _TINY = 1e-18  # more than all underflow in float32
 
 class Codes(NamedTuple):
     words: Array
-    errors: Array  # per row: how far rounding to bytes moved it
+    errors: Array  # per row: how far rounding to integers moved it
     lengths: Array  # per row: |z|
 
     def part(self, rows: slice | Array) -> "Codes":
@@ -80,17 +80,19 @@ def _standardise(
 
 
 @kernel
-def _quantise(y: Array, shift: Array, scale: float, power: int, out: Array, errors: Array) -> None:
+def _quantise(
+    y: Array, shift: Array, scale: float, top: int, power: int, out: Array, errors: Array
+) -> None:
     width = len(shift)
     for row in range(len(y)):
         total = zeros(y, 1, _LANES)
         for at in range(0, width, _LANES):
             x = load_some(y, (row, at), width - at, total) - load_some(shift, at, width - at, total)
-            x = _clip(x * scale, 127.0)
+            x = _clip(x * scale, top)
             total += _powers(x - rint(x), power)
             store_some(out, (row, at), width - at, convert(convert(rint(x), np.int32), out))
         # The margins cover the float32 arithmetic of this very loop.
-        errors[row] = 1.01 * root(sum_of(total), power) + 1e-4 * root(width, power)
+        errors[row] = 1.01 * root(sum_of(total), power) + 1e-6 * top * root(width, power)
 
 
 @dataclass(frozen=True)
@@ -105,10 +107,16 @@ class Coder:
     stretch: float = 1.0
     shift: Array | None = None
     scale: float = 1.0
+    top: int = 127  # the largest integer in a code
+
+    @property
+    def integers(self) -> np.dtype[Any]:
+        return np.dtype(np.int8 if self.top <= 127 else np.int16)
 
     @property
     def step(self) -> Step:
-        step = self.metric.float_step if self.shift is None else self.metric.integer_step
+        integer_step = self.metric.integer_step if self.top <= 127 else HALF_SQUARES
+        step = self.metric.float_step if self.shift is None else integer_step
         assert step is not None
         return step
 
@@ -125,19 +133,22 @@ class Coder:
         errors = np.zeros(len(y))
         if self.shift is None:
             return Codes(y, errors, lengths)
-        codes = np.zeros((len(y), round_up(len(self.shift), 4)), np.int8)
-        _quantise(y, self.shift, self.scale, self.metric.power, codes, errors)
+        columns = round_up(len(self.shift), 4 // self.integers.itemsize)
+        codes = np.zeros((len(y), columns), self.integers)
+        _quantise(y, self.shift, self.scale, self.top, self.metric.power, codes, errors)
         return Codes(codes.view(np.int32), errors, lengths)
 
     def encode_all(self, rows: Rows) -> Codes:
         """`encode`, in parallel and a few rows at a time."""
         count, width = rows.values.shape
-        parts = {}
+        shares, parts = split(count, 4 * width + 30, most=max(1, BLOCK_BYTES // width)), {}
+        if len(shares) == 1:
+            return self.encode(rows)
 
         def encode_part(part: slice) -> None:
             parts[part.start] = self.encode(rows.part(part))
 
-        run_all(encode_part, split(count, 4 * width, most=max(1, BLOCK_BYTES // width)))
+        run_all(encode_part, shares)
         return Codes(*map(np.concatenate, zip(*(parts[at] for at in sorted(parts)), strict=True)))
 
     def bound(self, queries: Codes, point_error: float) -> tuple[float, Array]:

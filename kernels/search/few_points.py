@@ -29,6 +29,7 @@ from kernels.simd.arithmetic import lane_bits, lowest_bit, row_bits, where
 from kernels.simd.block import Block
 from kernels.simd.memory import full, load, matrix_at, scratch, shape_of, store, zero_bytes
 
+MOST_POINTS = 1 << 14  # so that a task stays short
 _TILE, _REGISTER = ROWS * LANES, target.REGISTER_BYTES
 
 
@@ -58,7 +59,9 @@ def _collect(state: Any, scores: Block, first_point: int, panel: int, visit: int
         row = lowest_bit(rows)
         rows &= rows - 1
         for lane in range(0, LANES, shape_of(like)[1]):
-            carry_through(values, indices, lane, load(spilled, (row, lane), like), first_point + row)
+            part = load(spilled, (row, lane), like)
+            if lane_bits(part < load(values, (last, lane), like)):
+                carry_through(values, indices, lane, part, first_point + row)
 
 
 @kernel

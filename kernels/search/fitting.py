@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from kernels.arrays import Array
+from kernels.arrays import INT32_MAX, Array
 from kernels.jit import kernel
 from kernels.product import multiply, padded
 from kernels.search.codes import Coder
@@ -35,13 +35,22 @@ def float_coder(points: Rows, metric: Metric) -> Coder:
     return Coder(metric, len(centre), centre, 1 / spread if spread > 1e-100 else 1.0)
 
 
-def byte_coder(coder: Coder, y: Array) -> Coder:
-    """`coder`, rounding to bytes so that about one in a thousand entries of `y` is clipped."""
+def _byte_coder(coder: Coder, points: Rows) -> Coder:
+    """`coder`, rounding to bytes so that about one entry in a thousand is clipped."""
+    columns = coder.width if coder.basis is None else coder.basis.shape[1]
+    y = coder.floats(sample(points, min(1024, 32 + 2**14 // columns)))[0]
     shift = y.mean(axis=0, dtype=np.float64).astype(np.float32)
-    sizes = abs(y[: max(32, 2**15 // y.shape[1])] - shift).reshape(-1)
+    sizes = abs(y - shift).reshape(-1)
     rank = int(0.999 * len(sizes))
     reach = max(float(np.partition(sizes, rank)[rank]), 1e-4)
     return replace(coder, shift=shift, scale=float(np.float32(127 / reach)))
+
+
+def _half_coder(in_bytes: Coder) -> Coder:
+    """The same code in int16, as finely as sums of squared gaps can fit an int32."""
+    assert in_bytes.shift is not None
+    top = math.isqrt(INT32_MAX // (4 * len(in_bytes.shift)))
+    return replace(in_bytes, top=top, scale=float(np.float32(in_bytes.scale * top / 127)))
 
 
 @kernel
@@ -87,7 +96,7 @@ def _directions(z: Array) -> float:
     return float(squares.mean() ** 2 / (np.square(products).mean() + 1e-30))
 
 
-def projected_coders(plain: Coder, points: Rows) -> Iterator[Coder]:
+def _projected_coders(plain: Coder, points: Rows) -> Iterator[Coder]:
     """Byte codes of ever more leading principal components, if those hold most of the variance."""
     widths = [width for width in PROJECTED_WIDTHS if 3 * width <= plain.width <= WIDEST_BYTES]
     if not widths or _directions(plain.floats(sample(points, 96))[0]) > plain.width / 2:
@@ -109,4 +118,15 @@ def projected_coders(plain: Coder, points: Rows) -> Iterator[Coder]:
         gram = multiply(basis, padded(basis.T, np.float64), width)
         stretch = math.sqrt(abs(gram).sum(axis=1).max()) + 1e-6
         coder = replace(plain, basis=np.ascontiguousarray(basis.T), stretch=stretch)
-        yield byte_coder(coder, coder.floats(sample(points, 256))[0])
+        yield _byte_coder(coder, points)
+
+
+def rounded_coders(plain: Coder, points: Rows, project: bool) -> Iterator[Coder]:
+    """Every integer code that suits the metric, from the shortest to the longest."""
+    squares = plain.metric.power == 2
+    if project and squares:
+        yield from _projected_coders(plain, points)
+    if plain.width <= WIDEST_BYTES:
+        yield (in_bytes := _byte_coder(plain, points))
+        if squares and plain.width <= WIDEST_BYTES // 4:
+            yield _half_coder(in_bytes)

@@ -15,7 +15,7 @@ from kernels.search.rows import Space
 from kernels.search.shortlist import check_k
 
 DEVICES = ("cpu", "cuda")
-# An index is planned for this many queries of this many neighbours each.
+# An index is planned for at least this many queries, of this many neighbours each.
 _EXPECTED_BATCH, _EXPECTED_K = 10_000, 8
 
 
@@ -122,8 +122,8 @@ class Index:
         callers = given.words if isinstance(given, Bits) else given
         if np.may_share_memory(rows.values, callers) and not _is_read_only_map(callers):
             rows = rows._replace(values=frozen(rows.values.copy()))
-        k = min(_EXPECTED_K, len(given))
-        self._screen = choose_screen(rows, rows, self._space.metric, k, _EXPECTED_BATCH)
+        k, batch = min(_EXPECTED_K, len(given)), max(_EXPECTED_BATCH, len(given) // 8)
+        self._screen = choose_screen(rows, rows, self._space.metric, k, batch)
 
     def __len__(self) -> int:
         return self.shape[0]

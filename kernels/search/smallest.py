@@ -37,6 +37,19 @@ def _seed(entries: Array, runs: Array, groups: int, lists: Shortlist) -> None:
     seed_limit(lists, np.uint64(0), groups * _LANES)
 
 
+@inline
+def _skip(entries: Array, at: int, limit: float, ties_count: bool) -> int:
+    """The next run of entries that is not wholly beyond the limit."""
+    like, last = zeros(entries, 1, _LANES), len(entries) - _LANES
+    if ties_count:
+        while at <= last and not lane_bits(~(load(entries, at, like) > limit)):
+            at += _LANES
+    else:
+        while at <= last and not lane_bits(~(load(entries, at, like) >= limit)):
+            at += _LANES
+    return at
+
+
 @kernel
 def _select(matrix: Array, runs: Array, groups: int, lists: Shortlist, out: Any) -> bool:
     """Fill `out`, using one shortlist for row after row; stop with False at a NaN."""
@@ -46,18 +59,16 @@ def _select(matrix: Array, runs: Array, groups: int, lists: Shortlist, out: Any)
         lists.counts[0], lists.limits[0] = 0, no_limit
         if len(runs):
             _seed(entries, runs, groups, lists)
-        limit = lists.limits[0]
-        for at in range(0, width, _LANES):
-            block = load_some(entries, at, width - at, like)
-            lanes = lane_bits(~(block > limit) if ties_count else ~(block >= limit))
-            if not lanes:
-                continue
+        at = 0
+        while at < width:
+            block, limit = load_some(entries, at, width - at, like), lists.limits[0]
             if lane_bits(~(block == block)):
                 return False
-            lanes &= (1 << min(_LANES, width - at)) - 1
-            if add_lanes(lists, 0, entries, at, lanes, at):
+            lanes = lane_bits(block <= limit if ties_count else block < limit)
+            if add_lanes(lists, 0, entries, at, lanes & (1 << min(_LANES, width - at)) - 1, at):
                 cut_back(lists, np.uint64(0))
                 limit, ties_count = lists.limits[0], False  # later columns lose ties
+            at = _skip(entries, at + _LANES, limit, ties_count)
         write_best(lists, 0, out[0][row], out[1][row])
     return True
 
@@ -68,7 +79,7 @@ def top_k(matrix: ArrayLike, k: int) -> tuple[Array, Array]:
     (count, width), k = given.shape, check_k(k, given.shape[1], "columns")
     entries = frozen(given, _STAND_INS.get(given.dtype.str[1:]))
     values, indices = np.empty((count, k), entries.dtype), np.empty((count, k), np.int64)
-    seeding = Seeding.of(width, k, _LANES, hit_cost=100)
+    seeding = Seeding.of(width, k, _LANES, hit_cost=200)
 
     def select(rows: slice) -> None:
         lists = new_shortlist(1, k, entries.dtype)

@@ -1,7 +1,7 @@
 """The arithmetic of each metric on each kind of code, for the tile loop.
 
-A *word* of a code is 32 bits, four signed bytes, or one float. Integer scores all take the form
-`term(query) + term(point) - 2 * total`, which is exact as long as the score itself fits an int32.
+A *word* of a code is 32 bits, four signed bytes, two int16, or one float. Integer scores all take the
+form `term(query) + term(point) - 2 * total`, which is exact as long as the score fits an int32.
 """
 
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from typing import NamedTuple
 from kernels.jit import inline
 from kernels.simd.arithmetic import fma, magnitude
 from kernels.simd.block import Block
-from kernels.simd.packed import BYTE_BIAS, add_bits, add_bytes, dot_bytes, min_bytes
+from kernels.simd.packed import BYTE_BIAS, add_bits, add_bytes, dot_bytes, dot_halves, min_bytes
 
 
 class Step(NamedTuple):
@@ -59,6 +59,16 @@ def _byte_squares_unbiasing(total: Block, words: Block) -> Block:
 
 
 @inline
+def _half_products(total: Block, points: Block, queries: Block) -> Block:
+    return total + dot_halves(points, queries)
+
+
+@inline
+def _half_squares(total: Block, words: Block) -> Block:
+    return total + dot_halves(words, words)
+
+
+@inline
 def _byte_minima(total: Block, points: Block, queries: Block) -> Block:
     return add_bytes(total, min_bytes(points, queries))
 
@@ -87,6 +97,7 @@ def _absolute_gaps(total: Block, points: Block, queries: Block) -> Block:
 HAMMING = Step(_shared_bits, _from_terms, _bit_count, _bit_count)
 # (p - q)² = p² + q² - 2 p q
 BYTE_SQUARES = Step(_byte_products, _from_terms, _byte_squares, _byte_squares_unbiasing)
+HALF_SQUARES = Step(_half_products, _from_terms, _half_squares, _half_squares)
 # |p - q| = p + q - 2 min(p, q)
 BYTE_GAPS = Step(_byte_minima, _from_terms, _byte_sum, _byte_sum)
 FLOAT_SQUARES = Step(_squared_gaps, _as_summed)

@@ -105,6 +105,12 @@ def add_bits(builder: Any, dtype: Any, total: Any, a: Any) -> Any:
 
 
 @operation
+def dot_halves(builder: Any, dtype: Any, a: Any, b: Any) -> Any:
+    """The sum of `a * b` over the two int16 of each lane."""
+    return _per_register(builder, _dot_halves, a, b)
+
+
+@operation
 def squared_gap_of_halves(builder: Any, dtype: Any, a: Any, b: Any) -> Any:
     """The squared distance between the pairs of int16 in each lane."""
     gap = _as(builder, builder.sub(_as(builder, a, 16), _as(builder, b, 16)), 32)
