@@ -23,6 +23,11 @@ def all_within(flat: Array, bound: float) -> bool:
     return not wrong
 
 
+@inline
+def all_finite(flat: Array) -> bool:
+    return all_within(flat, np.finfo(flat.dtype).max)
+
+
 @kernel
 def _all_within(flat: Array, bound: float) -> bool:
     return all_within(flat, bound)

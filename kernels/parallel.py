@@ -18,6 +18,7 @@ import numba
 from kernels.arrays import whole_number
 
 Task = TypeVar("Task")
+Result = TypeVar("Result")
 
 # A second thread pays for itself from about this many vector instructions.
 WORTH_A_THREAD = 500_000
@@ -48,6 +49,8 @@ def split(count: int, cost: float, multiple: int = 1, most: int | None = None) -
     Shares start at multiples of `multiple` and, rounding aside, hold at most `most` items.
     """
     work = count * cost
+    if work < WORTH_A_THREAD and not most:
+        return [slice(0, count)] if count else []
     workers = min(thread_count(), int(work / WORTH_A_THREAD) + 1)
     shares = max(int(work / LONGEST_TASK) + 1, -(-count // most) if most else 1)
     shares = -(-shares // workers) * workers
@@ -58,19 +61,20 @@ def split(count: int, cost: float, multiple: int = 1, most: int | None = None) -
 class _Job:
     """Tasks that the caller and any idle workers take in turn."""
 
-    def __init__(self, function: Callable[[Any], object], tasks: deque[Any]) -> None:
+    def __init__(self, function: Callable[[Any], object], tasks: list[Any]) -> None:
         self.function = function
-        self.tasks = tasks
+        self.tasks = deque(enumerate(tasks))
+        self.results: list[Any] = [None] * len(tasks)
         self.outcomes: SimpleQueue[Exception | None] = SimpleQueue()
 
     def work(self) -> None:
         while True:
             try:
-                task = self.tasks.popleft()
+                number, task = self.tasks.popleft()
             except IndexError:
                 return
             try:
-                self.function(task)
+                self.results[number] = self.function(task)
             except Exception as error:
                 self.outcomes.put(error)
             else:
@@ -103,23 +107,20 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.reset)
 
 
-def run_all(function: Callable[[Task], object], tasks: Iterable[Task]) -> None:
-    """Call `function` on every task, on this thread and the pool's, and wait for the last."""
-    waiting = deque(tasks)
-    count = len(waiting)
-    helpers = min(thread_count(), count) - 1
-    if helpers < 1:
-        for task in waiting:
-            function(task)
-        return
-    job = _Job(function, waiting)
+def run_all(function: Callable[[Task], Result], tasks: Iterable[Task]) -> list[Result]:
+    """`function` of every task, computed on this thread and the pool's."""
+    waiting = list(tasks)
+    if len(waiting) < 2 or thread_count() == 1:
+        return [function(task) for task in waiting]
+    job, helpers = _Job(function, waiting), min(thread_count(), len(waiting)) - 1
     token = _limit.set(1)  # tasks that call kernels do not fan out again
     try:
         _pool.offer(job, helpers)
         job.work()
-        for _ in range(count):
+        for _ in waiting:
             if error := job.outcomes.get():
                 raise error
+        return job.results
     finally:
-        waiting.clear()
+        job.tasks.clear()
         _limit.reset(token)

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from kernels.arrays import (
     Array,
+    aligned_empty,
     aligned_zeros,
     as_matrix,
     frozen,
@@ -17,9 +18,10 @@ from kernels.arrays import (
     round_up,
     whole_number,
 )
-from kernels.finite import check_finite
-from kernels.network.activations import ACTIVATIONS, OUTPUTS
-from kernels.network.passes import COLUMN, Batch, Net, Work, run_rows
+from kernels.finite import LARGEST_FLOAT, check_finite
+from kernels.network.activations import ACTIVATIONS
+from kernels.network.outputs import OUTPUTS
+from kernels.network.passes import BLOCK, Net, Work, pad_layers, predict_rows, unpad_layers
 from kernels.parallel import run_all, split
 from kernels.product import GROUP, padded_width, step_lists
 from kernels.simd import target
@@ -52,19 +54,16 @@ class Network:
         self.activation = one_of("activation", activation, ACTIVATIONS)
         self.output = one_of("output", output, OUTPUTS)
         self.dtype = _float_type(dtype)
-        self.size = sum((inputs + 1) * outputs for inputs, outputs in pairwise(self.sizes))
         table: list[tuple[int, ...]] = []
-        start = column = transposed = previous_stride = 0
+        start = column = transposed = plain = previous_stride = 0
         for inputs, outputs in pairwise(self.sizes):
             stride = padded_width(outputs, self.dtype)
-            table.append((inputs, outputs, stride, start, column, transposed))
+            table.append((inputs, outputs, stride, start, column, transposed, plain))
             start = round_up(start + (inputs + 1) * stride, 16)
-            column, transposed = (
-                column + stride,
-                round_up(transposed + outputs * previous_stride, 16),
-            )
-            previous_stride = stride
-        self.padded_size, self.columns, self._transposed_size = start, column, transposed
+            transposed = round_up(transposed + outputs * previous_stride, 16)
+            column, plain, previous_stride = column + stride, plain + (inputs + 1) * outputs, stride
+        self.size, self.padded_size = plain, start
+        self.columns, self._transposed_size = column, transposed
         self.net = Net(np.array(table), ACTIVATIONS.index(activation), output == "softmax")
 
     @property
@@ -108,57 +107,63 @@ class Network:
             raise ValueError(
                 f"theta must be {self.size} numbers; got {flat.dtype} of shape {flat.shape}"
             )
-        flat = self._finite("theta", flat)
-        parameters = aligned_zeros((self.padded_size,), self.dtype)
-        for wide, layer in zip(self.padded_layers(parameters), self.layers(flat), strict=True):
-            wide[:, : layer.shape[1]] = layer
+        given, parameters = self._cast(flat), aligned_empty((self.padded_size,), self.dtype)
+        if not all(self._in_parts(pad_layers, given, parameters)):
+            self._check_finite("theta", flat)
         return parameters
 
     def unpad(self, parameters: Array) -> Array:
         theta = np.empty(self.size, self.dtype)
-        for wide, layer in zip(self.padded_layers(parameters), self.layers(theta), strict=True):
-            layer[:] = wide[:, : layer.shape[1]]
+        self._in_parts(unpad_layers, parameters, theta)
         return theta
 
-    def inputs(self, x: ArrayLike) -> Array:
-        """`x`, checked: bytes stay bytes, and all else takes the network's dtype."""
-        matrix = as_matrix("x", x)
+    def _in_parts(self, copy: Any, source: Array, out: Array) -> list[Any]:
+        parts = len(split(self.size, self.dtype.itemsize / 4))
+        return run_all(lambda part: copy(self.net, source, out, part, parts), range(parts))
+
+    def _cast(self, values: Array) -> Array:
+        if values.dtype == self.dtype:
+            return frozen(values)
+        with np.errstate(over="ignore"):  # infinities are refused later
+            return frozen(values, self.dtype)
+
+    def _check_finite(self, name: str, values: Array) -> None:
+        floats = frozen(values, self.dtype if np.can_cast(values.dtype, self.dtype) else np.float64)
+        check_finite(name, floats, LARGEST_FLOAT[self.dtype.itemsize])
+
+    def _unchecked_inputs(self, matrix: Array) -> Array:
         if matrix.shape[1] != self.sizes[0]:
             raise ValueError(
                 f"x has {matrix.shape[1]} columns, but the network has {self.sizes[0]} inputs"
             )
-        if matrix.dtype in (np.uint8, np.bool_):
-            return frozen(matrix).view(np.uint8)
-        return frozen(self._finite("x", matrix), self.dtype)
+        is_bytes = matrix.dtype.char in "B?"
+        return frozen(matrix).view(np.uint8) if is_bytes else self._cast(matrix)
 
-    def _finite(self, name: str, values: Array) -> Array:
-        floats = frozen(values, self.dtype if np.can_cast(values.dtype, self.dtype) else np.float64)
-        return check_finite(name, floats, float(np.finfo(self.dtype).max))
+    def inputs(self, matrix: Array) -> Array:
+        """`matrix`, checked: bytes stay bytes, and all else takes the network's dtype."""
+        if matrix.dtype.kind == "f":
+            self._check_finite("x", matrix)
+        return self._unchecked_inputs(matrix)
 
     def work(self, rows: int) -> Work:
         rows = round_up(rows, 2)  # so that every layer starts on a cache line
-        activations, deltas = aligned_zeros((2, rows * self.columns), self.dtype)
-        return Work(rows, activations, deltas, aligned_zeros((self._transposed_size,), self.dtype))
+        size = rows * self.columns
+        whole = aligned_zeros((2 * size + self._transposed_size,), self.dtype)
+        return Work(rows, whole[:size], whole[size : 2 * size], whole[2 * size :])
 
     def predict(self, theta: ArrayLike, x: ArrayLike) -> Array:
         """The output probabilities for each row of `x`."""
-        parameters, rows = self.pad(theta), self.inputs(x)
-        out, stride = (
-            np.empty((len(rows), self.sizes[-1]), self.dtype),
-            padded_width(self.sizes[-1], self.dtype),
-        )
+        parameters, matrix = self.pad(theta), as_matrix("x", x)
+        rows, out = self._unchecked_inputs(matrix), np.empty((len(matrix), self.sizes[-1]), self.dtype)
 
-        def forward(part: slice) -> None:
-            count = part.stop - part.start
-            work, blank = self.work(count), np.zeros((count, stride), self.dtype)
-            batch = Batch(rows[part], blank, np.zeros(count), np.empty((count, 2)))
-            run_rows(self.net, parameters, batch, work, (0, count, False), step_lists())
-            last = work.activations[work.capacity * self.net.layers[-1, COLUMN] :]
-            out[part] = last.reshape(-1, stride)[:count, : self.sizes[-1]]
+        def forward(part: slice) -> bool:
+            capacity = round_up(min(BLOCK, part.stop - part.start), 2)
+            activations = aligned_empty((capacity * self.columns,), self.dtype)
+            work = Work(capacity, activations, activations, activations)  # no way back
+            return predict_rows(self.net, parameters, rows[part], work, out[part], step_lists())
 
-        run_all(
-            forward, split(len(rows), self.row_cost, GROUP, most=max(128, 2**16 // self.columns))
-        )
-        if np.isnan(out).any():
-            raise ValueError(f"the logits overflow {self.dtype}; scale the inputs or weights down")
+        if not all(run_all(forward, split(len(rows), self.row_cost, GROUP))):
+            self._check_finite("x", matrix)
+            if np.isnan(out).any():
+                raise ValueError(f"the logits overflow {self.dtype}; scale the inputs or weights down")
         return out

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from kernels.arrays import (
     Array,
+    aligned_empty,
     aligned_zeros,
     as_matrix,
     frozen,
@@ -98,7 +99,7 @@ class Objective:
 
     def __call__(self, theta: ArrayLike) -> tuple[float, Array]:
         parameters = self.network.pad(theta)
-        gradient = aligned_zeros(parameters.shape, parameters.dtype)
+        gradient = aligned_empty(parameters.shape, parameters.dtype)
         batch, total = self.batch()
         self.evaluate(parameters, batch, total, gradient)
         loss, _ = passes.totals(self.network.net, parameters, batch.scores, self.l2, total)
@@ -197,9 +198,7 @@ class Objective:
         parts = _parameter_parts(network, min(rows, count), thread_count())
 
         def run_rows(slab: Batch, span: slice) -> None:
-            passes.run_rows(
-                net, parameters, slab, work, (span.start, span.stop, True), step_lists()
-            )
+            passes.run_rows(net, parameters, slab, work, (span.start, span.stop), step_lists())
 
         def add_gradient(x: Array, first: int, part: slice) -> None:
             fresh, last = whole.first_batch and first == 0, first + rows >= count

@@ -9,17 +9,31 @@ from typing import NamedTuple
 import numpy as np
 
 from kernels.arrays import Array
+from kernels.finite import all_finite
 from kernels.jit import helper, inline, kernel, macro
-from kernels.network.activations import activate, score_rows, times_slope
+from kernels.network.activations import activate, times_slope
+from kernels.network.outputs import score_rows, to_probabilities
 from kernels.product import add_product
-from kernels.simd.arithmetic import fma, sum_of
-from kernels.simd.memory import load, matrix_at, shape_of, store, zero_bytes
+from kernels.simd import target
+from kernels.simd.arithmetic import fma, lane_bits, reinterpret, sum_of, transposed
+from kernels.simd.memory import (
+    load,
+    load_some,
+    load_some_of_rows,
+    matrix_at,
+    shape_of,
+    store,
+    store_some,
+    zero_bytes,
+    zeros,
+)
 
-_BLOCK = 128  # rows that go through all layers together, while they are in cache
+_REGISTER = target.REGISTER_BYTES
+BLOCK = 128  # rows that go through all layers together, while they are in cache
 
 # The columns of `Net.layers`. START is where the layer begins in the parameters, and COLUMN is the
-# sum of earlier strides. TRANSPOSED is where it begins in `Work.transposed`.
-INPUTS, OUTPUTS, STRIDE, START, COLUMN, TRANSPOSED = range(6)
+# sum of earlier strides. TRANSPOSED is where it begins in `Work.transposed`, PLAIN in `theta`.
+INPUTS, OUTPUTS, STRIDE, START, COLUMN, TRANSPOSED, PLAIN = range(7)
 
 
 class Net(NamedTuple):
@@ -52,6 +66,12 @@ def _weights(net: Net, flat: Array, layer: int) -> Array:
 
 
 @macro
+def _plain_weights(net: Net, theta: Array, layer: int) -> Array:
+    shape = net.layers[layer]
+    return matrix_at(theta, shape[PLAIN], shape[INPUTS] + 1, shape[OUTPUTS])
+
+
+@macro
 def _flat_rows(net: Net, flat: Array, capacity: int, layer: int, first: int, stop: int) -> Array:
     start, stride = capacity * net.layers[layer, COLUMN], net.layers[layer, STRIDE]
     return flat[start + first * stride : start + stop * stride]
@@ -80,42 +100,107 @@ def _fill_rows(out: Array, row: Array, factor: float) -> None:
             store(out, (index, at), load(row, at, like) if factor else like)
 
 
+@helper
+def _copy_rows(source: Array, out: Array, columns: int) -> bool:
+    """Copy `columns` of each row, zero any that `out` has beyond, and tell if all are finite."""
+    like = zero_bytes(source, 1, _REGISTER)
+    poison = reinterpret(like)
+    for row in range(len(out)):
+        for at in range(0, out.shape[1], shape_of(like)[1]):
+            block = load_some(source, (row, at), columns - at, like)
+            store_some(out, (row, at), out.shape[1] - at, block)
+            poison |= reinterpret(block - block)
+    return not lane_bits(poison != 0)
+
+
+@kernel
+def pad_layers(net: Net, theta: Array, parameters: Array, part: int, parts: int) -> bool:
+    """Copy one of `parts` shares of each layer, and tell whether that was finite."""
+    finite = True
+    for layer in range(len(net.layers)):
+        wide, plain = _weights(net, parameters, layer), _plain_weights(net, theta, layer)
+        first, stop = len(wide) * part // parts, len(wide) * (part + 1) // parts
+        finite &= _copy_rows(plain[first:stop], wide[first:stop], plain.shape[1])
+        end = net.layers[layer, START] + wide.size
+        parameters[end : end + -end % 16] = 0  # the gap before the next layer
+    return finite
+
+
+@kernel
+def unpad_layers(net: Net, parameters: Array, theta: Array, part: int, parts: int) -> None:
+    for layer in range(len(net.layers)):
+        wide, plain = _weights(net, parameters, layer), _plain_weights(net, theta, layer)
+        first, stop = len(wide) * part // parts, len(wide) * (part + 1) // parts
+        _copy_rows(wide[first:stop], plain[first:stop], plain.shape[1])
+
+
 @kernel
 def transpose_weights(net: Net, parameters: Array, work: Work) -> None:
+    like = zeros(parameters, 8, 8)
     for layer in range(1, len(net.layers)):
-        weights, flipped = _weights(net, parameters, layer), _transposed(net, work, layer)
-        for first in range(0, len(weights) - 1, 16):
-            for output in range(len(flipped)):
-                for index in range(first, min(first + 16, len(weights) - 1)):
-                    flipped[output, np.uint64(index)] = weights[np.uint64(index), output]
+        weights, flipped = _weights(net, parameters, layer)[:-1], _transposed(net, work, layer)
+        for row in range(0, len(weights), 8):
+            for column in range(0, len(flipped), 8):
+                block = load_some_of_rows(weights, (row, column), len(flipped) - column, like)
+                store_some(flipped, (column, row), len(weights) - row, transposed(block))
+
+
+@helper
+def _forward(
+    net: Net, parameters: Array, x: Array, work: Work, first: int, steps: Array
+) -> bool:
+    """Up to the last logits, in the rows of `work` from `first` on. Tell if the first were finite.
+
+    If they were, so was `x`: the product skips nothing but zeros.
+    """
+    stop, finite = first + len(x), True
+    for layer in range(len(net.layers)):
+        inputs, outputs = net.layers[layer, INPUTS], net.layers[layer, OUTPUTS]
+        weights = _weights(net, parameters, layer)
+        z = _rows(net, work.activations, work.capacity, layer, first, stop)
+        flat = _flat_rows(net, work.activations, work.capacity, layer, first, stop)
+        _fill_rows(z, weights[inputs], 1.0)
+        if layer == 0:
+            add_product(x[:, :inputs], weights, z, outputs, steps)
+            finite = x.itemsize == 1 or all_finite(flat)
+        else:
+            a = _rows(net, work.activations, work.capacity, layer - 1, first, stop)
+            add_product(a[:, :inputs], weights, z, outputs, steps)
+        if layer < len(net.layers) - 1:
+            activate(flat, net.activation)
+    return finite
+
+
+@kernel
+def predict_rows(
+    net: Net, parameters: Array, x: Array, work: Work, out: Array, steps: Array
+) -> bool:
+    """Fill `out` with probabilities. False means that they, or `x`, may not be finite."""
+    last, outputs, finite = len(net.layers) - 1, out.shape[1], True
+    for first in range(0, len(x), BLOCK):
+        rows = out[first : first + BLOCK]
+        finite &= _forward(net, parameters, x[first : first + BLOCK], work, np.int64(0), steps)
+        z = _rows(net, work.activations, work.capacity, last, 0, len(rows))
+        to_probabilities(z, outputs, net.softmax)
+        finite &= _copy_rows(z, rows, outputs)
+    return finite
 
 
 @kernel
 def run_rows(
-    net: Net, parameters: Array, batch: Batch, work: Work, span: tuple[int, int, bool], steps: Array
+    net: Net, parameters: Array, batch: Batch, work: Work, span: tuple[int, int], steps: Array
 ) -> None:
-    """Forward through the rows `span[0]:span[1]`, and, if `span[2]`, back to all their deltas."""
+    """Forward through the rows `span[0]:span[1]`, and back to all their deltas."""
     last, capacity = len(net.layers) - 1, work.capacity
-    for first in range(span[0], span[1], _BLOCK):
-        stop = min(first + _BLOCK, span[1])
-        for layer in range(last + 1):
-            inputs, outputs = net.layers[layer, INPUTS], net.layers[layer, OUTPUTS]
-            weights = _weights(net, parameters, layer)
-            z = _rows(net, work.activations, capacity, layer, first, stop)
-            _fill_rows(z, weights[inputs], 1.0)
-            if layer == 0:
-                add_product(batch.x[first:stop, :inputs], weights, z, outputs, steps)
-            else:
-                a = _rows(net, work.activations, capacity, layer - 1, first, stop)
-                add_product(a[:, :inputs], weights, z, outputs, steps)
-            if layer < last:
-                activate(
-                    _flat_rows(net, work.activations, capacity, layer, first, stop), net.activation
-                )
+    for first in range(span[0], span[1], BLOCK):
+        stop = min(first + BLOCK, span[1])
+        _forward(net, parameters, batch.x[first:stop], work, first, steps)
+        z = _rows(net, work.activations, capacity, last, first, stop)
         delta = _rows(net, work.deltas, capacity, last, first, stop)
         wanted, counts = batch.targets[first:stop], batch.weights[first:stop]
+        outputs = net.layers[last, OUTPUTS]
         score_rows(z, outputs, net.softmax, wanted, counts, delta, batch.scores[first:stop])
-        for layer in range(last if span[2] else 0, 0, -1):
+        for layer in range(last, 0, -1):
             inputs, outputs = net.layers[layer, INPUTS], net.layers[layer, OUTPUTS]
             before = _rows(net, work.deltas, capacity, layer - 1, first, stop)
             _fill_rows(before, before[0], 0.0)

@@ -11,9 +11,10 @@ import numpy as np
 
 from kernels.arrays import Array
 from kernels.jit import kernel
-from kernels.network.activations import activate, score_rows
+from kernels.network.activations import activate
 from kernels.network.checks import ROUNDING, TOLERANCE, GradientCheck
 from kernels.network.model import Network
+from kernels.network.outputs import score_rows
 from kernels.network.passes import Batch
 from kernels.parallel import run_all
 from kernels.product import multiply

@@ -141,15 +141,9 @@ class Coder:
     def encode_all(self, rows: Rows) -> Codes:
         """`encode`, in parallel and a few rows at a time."""
         count, width = rows.values.shape
-        shares, parts = split(count, 4 * width + 30, most=max(1, BLOCK_BYTES // width)), {}
-        if len(shares) == 1:
-            return self.encode(rows)
-
-        def encode_part(part: slice) -> None:
-            parts[part.start] = self.encode(rows.part(part))
-
-        run_all(encode_part, shares)
-        return Codes(*map(np.concatenate, zip(*(parts[at] for at in sorted(parts)), strict=True)))
+        shares = split(count, 4 * width + 30, most=max(1, BLOCK_BYTES // width))
+        parts = run_all(lambda part: self.encode(rows.part(part)), shares)
+        return parts[0] if len(parts) == 1 else Codes(*map(np.concatenate, zip(*parts, strict=True)))
 
     def bound(self, queries: Codes, point_error: float) -> tuple[float, Array]:
         """`slope` and `slack` such that codes are less than `slope * D + slack[query]` apart."""

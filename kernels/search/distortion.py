@@ -20,7 +20,15 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kernels.arrays import INT32_MAX, Array, aligned_zeros, frozen, refuse_entries, round_up, whole_number
+from kernels.arrays import (
+    INT32_MAX,
+    Array,
+    aligned_zeros,
+    frozen,
+    refuse_entries,
+    round_up,
+    whole_number,
+)
 from kernels.jit import helper, kernel
 from kernels.parallel import run_all, split
 from kernels.search.index import knn

@@ -41,12 +41,9 @@ def _sharing_queries(queries: Rows, screen: Screen, k: int) -> tuple[Array, Arra
 
 
 def _sharing_points(queries: Rows, screen: Screen, k: int) -> tuple[Array, Array]:
-    asked, found = screen.arrange(queries)[0], []
-
-    def search(span: slice) -> None:
-        found.append(screen.search(asked, span, min(k, span.stop - span.start)))
-
-    run_all(search, split(screen.places(k), screen.pair_cost * (len(queries.values) + 3), PANEL))
+    asked = screen.arrange(queries)[0]
+    spans = split(screen.places(k), screen.pair_cost * (len(queries.values) + 3), PANEL)
+    found = run_all(lambda span: screen.search(asked, span, min(k, span.stop - span.start)), spans)
     return merged(found, k)
 
 

@@ -150,8 +150,23 @@ def _across_lanes(combine: Any) -> Any:
 
 
 sum_of = _across_lanes(partial(_instruction, ("fadd", "add")))
-max_of = _across_lanes(maximum)
 min_of = _across_lanes(minimum)
+
+
+def _along_rows(combine: Any) -> Any:
+    """A reduction of each row, repeated in all its lanes, as with NumPy's `keepdims`."""
+
+    def reduce_row(builder: Any, dtype: Any, row: Any) -> Any:
+        lanes = half = row.type.count
+        while half := half // 2:
+            row = combine(builder, dtype, row, shuffle(builder, row, row, [i ^ half for i in range(lanes)]))
+        return row
+
+    return operation(reduce_row)
+
+
+row_sums = _along_rows(partial(_instruction, ("fadd", "add")))
+row_maxima = _along_rows(maximum)
 
 
 @intrinsic

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from kernels.jit import inline
-from kernels.simd.arithmetic import fma, magnitude, maximum, minimum, reinterpret, where
+from kernels.simd.arithmetic import convert, fma, magnitude, maximum, minimum, reinterpret, where
 from kernels.simd.block import Block
 from kernels.simd.memory import bits_of, full
 
@@ -58,6 +58,15 @@ def log1p(x: Block) -> Block:
     for n in range(terms - 1, 0, -1):
         series = fma(series, s * s, _INVERSE_ODDS[n])
     return fma((s + s) * (s * s), series, s + s)
+
+
+@inline
+def log(x: Block) -> Block:
+    """For x of 1 or more: split into a power of two and a factor from 1 to 2."""
+    fraction_bits, one = 52 if bits_of(x) == 64 else 23, reinterpret(full(x, 1))
+    exponent = (reinterpret(x) - one) >> fraction_bits
+    factor = reinterpret(reinterpret(x) - (exponent << fraction_bits))
+    return where(x == x, fma(convert(exponent, x), _LN2_HIGH + _LN2_LOW, log1p(factor - 1.0)), x)
 
 
 @inline

@@ -173,7 +173,7 @@ def store_some(_: Any, array: Any, index: Any, count: Any, block: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         pointers = _piece_pointers(context, builder, signature, values, block)
-        rows = list(zip(pieces_of(builder, values[3]), pointers, strict=True))
+        rows = [*zip(pieces_of(builder, values[3]), pointers, strict=True)][::-1]
         with _whole_or_part(builder, values[2], block) as (whole, part):
             with whole:
                 for row, pointer in rows:
