@@ -8,7 +8,7 @@ over the steps at which any of those rows of `a` is not zero. Listing such steps
 percent, so one loop serves dense floats, mostly blank images and ReLU outputs alike. `a` may hold
 bytes, and may be a transposed view. Rows of `b` and `out` are padded: see `padded_width`.
 
-Each entry is summed in step order by one thread, so its bits do not depend on how rows are shared.
+Each entry is summed in a fixed order by one thread, so its bits do not depend on how rows are shared.
 """
 
 import numpy as np
@@ -18,13 +18,14 @@ from kernels.arrays import CACHE_LINE, Array, aligned_zeros, round_up
 from kernels.jit import helper, inline, kernel
 from kernels.parallel import run_all, split
 from kernels.simd import target
-from kernels.simd.arithmetic import fma, lane_bits
+from kernels.simd.arithmetic import convert, fma, lane_bits, sum_of
 from kernels.simd.block import Block
 from kernels.simd.memory import (
     load,
     load_rows,
     load_some,
     prefetch,
+    scratch,
     shape_of,
     spread,
     store,
@@ -37,6 +38,8 @@ GROUP = 4
 _GROUPS = 32  # with _DEPTH: how much of `a` passes a strip of `b` while that is in cache
 _DEPTH = 1024
 _SPAN = 32  # entries tested for zero at once
+_SHORT = 16  # lines of `a` this short are not worth testing
+_EIGHT_STEPS = np.arange(8, dtype=np.uint32)
 
 # Tile widths in bytes. The widest fills half the registers, or three quarters if there are few.
 _UNIT = min(32, target.REGISTER_BYTES)
@@ -54,13 +57,31 @@ def padded_width(columns: int, dtype: DTypeLike) -> int:
 
 
 def step_lists() -> Array:
-    """Scratch for one thread. A row lists a group's steps and ends with their count."""
-    return np.empty((_GROUPS + 1, _DEPTH + _SPAN + 16), np.uint32)
+    """Scratch for one thread. A row lists a group's steps and ends with their count.
+
+    The last few rows mark which entries of a transposed `a` are not zero.
+    """
+    return np.empty((_GROUPS + GROUP * _GROUPS // _SPAN, _DEPTH + _SPAN + 16), np.uint32)
 
 
 @inline
 def _nonzero_bits(a: Array, row: int, step: int, count: int) -> int:
     return lane_bits(~(load_some(a, (row, step), count, zeros(a, 1, _SPAN)) == 0))
+
+
+@inline
+def _fetch_span(a: Array, row: int, step: int, along_rows: bool) -> None:
+    for offset in range(0, _SPAN if a.itemsize > 1 else 0, CACHE_LINE // a.itemsize):
+        prefetch(a, (row + offset, step) if along_rows else (row, step + offset))
+
+
+@inline
+def _list_all_steps(a: Array, steps: Array) -> None:
+    eight = zeros(steps, 1, 8)
+    for group in range((len(a) + GROUP - 1) // GROUP):
+        for step in range(0, a.shape[1], 8):
+            store(steps, (group, step), load(_EIGHT_STEPS, 0, eight) + step)
+        steps[group, -1] = a.shape[1]
 
 
 @inline
@@ -71,7 +92,9 @@ def _list_steps_of_rows(a: Array, steps: Array) -> None:
         for step in range(0, depth, _SPAN):
             live = 0
             for offset in range(GROUP):
-                live |= _nonzero_bits(a, min(group * GROUP + offset, rows - 1), step, depth - step)
+                row = min(group * GROUP + offset, rows - 1)
+                _fetch_span(a, row + GROUP, step, False)
+                live |= _nonzero_bits(a, row, step, depth - step)
             count = append_positions(steps, group, count, step, live, _SPAN)
         steps[group, -1] = count
 
@@ -80,17 +103,17 @@ def _list_steps_of_rows(a: Array, steps: Array) -> None:
 def _list_steps_of_transposed(a: Array, steps: Array) -> None:
     """Here memory runs down the rows of `a`, so one load tests one step of eight groups."""
     rows, depth = a.shape
-    like = zeros(steps, 1, _SPAN)
-    for first in range(0, rows, _SPAN):
-        for step in range(depth):
-            steps[_GROUPS, np.uint64(step)] = _nonzero_bits(a, first, step, rows - first)
-        for row in range(first, min(first + _SPAN, rows), GROUP):
-            count, own_bits = 0, (2**GROUP - 1) << (row - first)
-            for step in range(0, depth, _SPAN):
-                marks = load_some(steps, (_GROUPS, step), depth - step, like)
-                live = lane_bits((marks & own_bits) != 0)
-                count = append_positions(steps, row // GROUP, count, step, live, _SPAN)
-            steps[row // GROUP, -1] = count
+    like, marks = zeros(steps, 1, _SPAN), steps[_GROUPS:]
+    for step in range(depth):
+        for span in range((rows + _SPAN - 1) // _SPAN):
+            _fetch_span(a, span * _SPAN, step + 8, True)
+            marks[span, step] = _nonzero_bits(a, span * _SPAN, step, rows - span * _SPAN)
+    for row in range(0, rows, GROUP):
+        count, own_bits = 0, (2**GROUP - 1) << row % _SPAN
+        for step in range(0, depth, _SPAN):
+            live = lane_bits(load_some(marks, (row // _SPAN, step), depth - step, like) & own_bits != 0)
+            count = append_positions(steps, row // GROUP, count, step, live, _SPAN)
+        steps[row // GROUP, -1] = count
 
 
 @inline
@@ -121,9 +144,41 @@ def _add_strip(like: Block, a: Array, b: Array, out: Array, column: int, steps: 
     return column + shape_of(like)[1]
 
 
+@inline
+def _add_to_column(a: Array, b: Array, out: Array) -> None:
+    """A tile would use one lane for one column, so here the lanes run along the memory of `a`."""
+    (rows, depth), like, column = a.shape, zeros(out, 1, _SPAN), scratch(out, _DEPTH)
+    if a.strides[1] == a.itemsize:
+        for step in range(depth):
+            column[step] = b[step, 0]
+        for row in range(rows):
+            total = like
+            for step in range(0, depth, _SPAN):
+                _fetch_span(a, row + 2, step, False)
+                entries = convert(load_some(a, (row, step), depth - step, like), like)
+                total = fma(entries, load_some(column, step, depth - step, like), total)
+            out[row, 0] += sum_of(total)
+        return
+    for row in range(rows):
+        column[row] = out[row, 0]
+    for step in range(depth):
+        for row in range(0, rows, _SPAN):
+            _fetch_span(a, row, step + 8, True)
+            entries = convert(load_some(a, (row, step), rows - row, like), like)
+            store(column, row, fma(entries, b[step, 0], load(column, row, like)))
+    for row in range(rows):
+        out[row, 0] = column[row]
+
+
 @helper
 def _add_part(a: Array, b: Array, out: Array, columns: int, steps: Array) -> None:
-    if a.strides[1] == a.itemsize:
+    if columns == 1:
+        _add_to_column(a, b, out)
+        return
+    by_rows = a.strides[1] == a.itemsize
+    if (a.shape[1] if by_rows else len(a)) <= _SHORT:
+        _list_all_steps(a, steps)
+    elif by_rows:
         _list_steps_of_rows(a, steps)
     else:
         _list_steps_of_transposed(a, steps)

@@ -77,8 +77,7 @@ def _small_epochs(
     everything = Sum(run.gradient, 0, len(run.gradient), True, True, run.l2, run.total)
     for epoch in range(first, stop):
         passes.transpose_weights(net, run.parameters, work)
-        passes.run_rows(net, run.parameters, batch, work, (0, len(batch.x)), steps)
-        passes.add_gradient(net, run.parameters, batch.x, work, everything, steps)
+        passes.sweep(net, run.parameters, batch, work, (0, len(batch.x)), everything, steps)
         if not _finish_epoch(net, batch.scores, run, epoch):
             return epoch + 1, False
     return stop, True

@@ -21,7 +21,7 @@ from kernels.arrays import (
 from kernels.finite import LARGEST_FLOAT, check_finite
 from kernels.network.activations import ACTIVATIONS
 from kernels.network.outputs import OUTPUTS
-from kernels.network.passes import BLOCK, Net, Work, pad_layers, predict_rows, unpad_layers
+from kernels.network.passes import BLOCK, Batch, Net, Sum, Work, pad_layers, sweep, unpad_layers
 from kernels.parallel import run_all, split
 from kernels.product import GROUP, padded_width, step_lists
 from kernels.simd import target
@@ -160,7 +160,8 @@ class Network:
             capacity = round_up(min(BLOCK, part.stop - part.start), 2)
             activations = aligned_empty((capacity * self.columns,), self.dtype)
             work = Work(capacity, activations, activations, activations)  # no way back
-            return predict_rows(self.net, parameters, rows[part], work, out[part], step_lists())
+            batch, nothing = Batch(rows[part], out[part]), Sum(activations)
+            return sweep(self.net, parameters, batch, work, (0, capacity), nothing, step_lists())
 
         if not all(run_all(forward, split(len(rows), self.row_cost, GROUP))):
             self._check_finite("x", matrix)

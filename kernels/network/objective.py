@@ -2,8 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from itertools import pairwise
 
@@ -26,13 +25,12 @@ from kernels.network.checks import GradientCheck
 from kernels.network.model import Network
 from kernels.network.passes import Batch, Sum, Work
 from kernels.network.probing import probe_every_parameter
-from kernels.parallel import run_all, split, thread_count
+from kernels.parallel import WORTH_A_THREAD, run_all, split, thread_count
 from kernels.product import GROUP, padded, step_lists
 
-# Activations and deltas of about this size are kept at a time, to stay in the last-level cache.
-_SLAB_BYTES = 4 << 20
-# A network whose gradient is this small runs in chunks, each in slabs that fit a core's own cache.
-_SMALL_BYTES, _CHUNKS, _SMALL_SLAB = 1 << 17, 16, 1024
+# Bytes of rows that are kept between the two passes: in a core's own cache, or in the shared one.
+_OWN_SLAB, _SHARED_SLAB = 1 << 18, 4 << 20
+_SMALL_GRADIENT, _CHUNKS, _CHUNK_STEP = 1 << 17, 16, 256
 
 
 def _checked_row_weights(weights: ArrayLike | None, rows: int) -> Array:
@@ -142,17 +140,16 @@ class Objective:
         total = float(weights.sum()) or math.inf
         return Batch(x, targets, weights, np.empty((len(x), 2))), total
 
-    @contextmanager
-    def _borrowed_work(self, rows: int) -> Iterator[Work]:
-        """Scratch that is kept between calls. An interrupted call may still be writing to its."""
+    def _borrow_work(self, parameters: Array, rows: int) -> Work:
+        """Scratch from an earlier call, if one has given it back. An interrupted call does not."""
         try:
             work = self._spare.pop()
         except IndexError:
             work = self.network.work(rows)
         if work.capacity < rows:
             work = self.network.work(rows)
-        yield work
-        self._spare.append(work)
+        passes.transpose_weights(self.network.net, parameters, work)
+        return work
 
     def evaluate(
         self,
@@ -160,60 +157,70 @@ class Objective:
         batch: Batch,
         total: float,
         gradient: Array,
-        then: Callable[[slice], None] | None = None,
+        then: Callable[[slice], None] = lambda part: None,
     ) -> None:
         """Fill `gradient` and the batch's scores. `then` gets each part of `gradient` once done."""
         whole, count = Sum(gradient, 0, len(gradient), True, True, self.l2, total), len(batch.x)
-        if gradient.nbytes > _SMALL_BYTES or count < 4 * _SMALL_SLAB:
-            row_bytes = 2 * self.network.columns * gradient.itemsize + batch.x[0].nbytes / 2
-            self._sweep(
-                parameters, batch, whole, max(1, int(_SLAB_BYTES / row_bytes) // 256) * 256, then
-            )
+        if count * self.network.row_cost < WORTH_A_THREAD:
+            self._alone(parameters, batch, whole)
+        elif gradient.nbytes <= _SMALL_GRADIENT and count >= _CHUNKS * _CHUNK_STEP:
+            self._in_chunks(parameters, batch, whole)
+        else:
+            self._sharing_slabs(parameters, batch, whole, then)
             return
-        # A small network waits for memory. Giving each fixed chunk of rows a gradient of its own
-        # lets one thread take the rows both ways while they are in its cache.
-        size = round_up(-(-count // _CHUNKS), _SMALL_SLAB // 4)
+        then(slice(0, len(gradient)))
+
+    def _slab_rows(self, size: int, multiple: int, batch: Batch) -> int:
+        row_bytes = 2 * self.network.columns * self.targets.itemsize + batch.x.strides[0] / 2
+        return min(len(batch.x), max(1, int(size / row_bytes) // multiple) * multiple)
+
+    def _alone(self, parameters: Array, batch: Batch, whole: Sum) -> None:
+        rows = round_up(self._slab_rows(_OWN_SLAB, passes.BLOCK, batch), 2)
+        work = self._borrow_work(parameters, rows)
+        slab = work._replace(capacity=rows)
+        passes.sweep(self.network.net, parameters, batch, slab, (0, rows), whole, step_lists())
+        self._spare.append(work)
+
+    def _in_chunks(self, parameters: Array, batch: Batch, whole: Sum) -> None:
+        """A small network waits for memory.
+
+        Giving each fixed chunk of rows a gradient of its own lets one thread take the rows both
+        ways while they are in its cache.
+        """
+        count, gradient = len(batch.x), whole.gradient
+        size = round_up(-(-count // _CHUNKS), _CHUNK_STEP)
         sums = aligned_zeros((-(-count // size), len(gradient)), gradient.dtype)
 
         def sum_chunk(index: int) -> None:
             own = whole._replace(gradient=sums[index], first_batch=index == 0, total=1.0)
-            self._sweep(parameters, batch.part(index * size, size), own, _SMALL_SLAB, None)
+            self._alone(parameters, batch.part(index * size, size), own)
 
         run_all(sum_chunk, range(len(sums)))
         with np.errstate(all="ignore"):  # optimisers report divergence themselves
-            np.divide(sums.sum(axis=0), total, out=gradient)
-        if then:
-            then(slice(0, len(gradient)))
+            np.divide(sums.sum(axis=0), whole.total, out=gradient)
 
-    def _sweep(
-        self,
-        parameters: Array,
-        batch: Batch,
-        whole: Sum,
-        rows: int,
-        then: Callable[[slice], None] | None,
+    def _sharing_slabs(
+        self, parameters: Array, batch: Batch, whole: Sum, then: Callable[[slice], None]
     ) -> None:
-        """Add the batch to `whole`, a slab of `rows` at a time."""
-        network, net, count = self.network, self.network.net, len(batch.x)
-        parts = _parameter_parts(network, min(rows, count), thread_count())
+        network, rows = self.network, self._slab_rows(_SHARED_SLAB, 2 * passes.BLOCK, batch)
+        work, nothing = self._borrow_work(parameters, rows), Sum(whole.gradient)
 
         def run_rows(slab: Batch, span: slice) -> None:
-            passes.run_rows(net, parameters, slab, work, (span.start, span.stop), step_lists())
+            ends = span.start, span.stop
+            passes.sweep(network.net, parameters, slab, work, ends, nothing, step_lists())
 
-        def add_gradient(x: Array, first: int, part: slice) -> None:
-            fresh, last = whole.first_batch and first == 0, first + rows >= count
-            share = Sum(whole.gradient, part.start, part.stop, fresh, last, whole.l2, whole.total)
-            passes.add_gradient(net, parameters, x, work, share, step_lists())
-            if then and last:
+        def add_gradient(slab: Batch, first: bool, last: bool, part: slice) -> None:
+            share = Sum(whole.gradient, part.start, part.stop, first, last, whole.l2, whole.total)
+            passes.sweep(network.net, parameters, slab, work, (0, 0), share, step_lists())
+            if last:
                 then(part)
 
-        with self._borrowed_work(min(rows, count)) as work:
-            if len(net.layers) > 1:
-                passes.transpose_weights(net, parameters, work)
-            for first in range(0, count, rows):
-                slab = batch.part(first, rows)
-                run_all(partial(run_rows, slab), split(len(slab.x), network.row_cost, GROUP))
-                run_all(partial(add_gradient, slab.x, first), parts)
+        for first in range(0, len(batch.x), rows):
+            slab, last = batch.part(first, rows), first + rows >= len(batch.x)
+            run_all(partial(run_rows, slab), split(len(slab.x), network.row_cost, GROUP))
+            parts = _parameter_parts(network, rows, thread_count())
+            run_all(partial(add_gradient, slab, first == 0, last), parts)
+        self._spare.append(work)
 
 
 @lru_cache(maxsize=64)

@@ -43,10 +43,12 @@ class Net(NamedTuple):
 
 
 class Batch(NamedTuple):
+    """Rows to learn from. Without weights they are only predicted, and `targets` is filled in."""
+
     x: Array
-    targets: Array  # padded
-    weights: Array  # of the rows
-    scores: Array  # filled in: each row's weighted loss, and its weight if it is right
+    targets: Array  # padded, unless they are filled in
+    weights: Array = np.empty(0)  # of the rows
+    scores: Array = np.empty((0, 2))  # filled in: each row's weighted loss, and its weight if it is right
 
     def part(self, first: int, rows: int) -> "Batch":
         return Batch(*(field[first : first + rows] for field in self))
@@ -145,7 +147,7 @@ def transpose_weights(net: Net, parameters: Array, work: Work) -> None:
                 store_some(flipped, (column, row), len(weights) - row, transposed(block))
 
 
-@helper
+@inline
 def _forward(
     net: Net, parameters: Array, x: Array, work: Work, first: int, steps: Array
 ) -> bool:
@@ -171,46 +173,39 @@ def _forward(
     return finite
 
 
-@kernel
-def predict_rows(
-    net: Net, parameters: Array, x: Array, work: Work, out: Array, steps: Array
+@inline
+def _backward(net: Net, work: Work, first: int, stop: int, steps: Array) -> None:
+    """From the last layer's deltas to all others."""
+    capacity = work.capacity
+    for layer in range(len(net.layers) - 1, 0, -1):
+        inputs, outputs = net.layers[layer, INPUTS], net.layers[layer, OUTPUTS]
+        delta = _rows(net, work.deltas, capacity, layer, first, stop)
+        before = _rows(net, work.deltas, capacity, layer - 1, first, stop)
+        _fill_rows(before, before[0], 0.0)
+        add_product(delta[:, :outputs], _transposed(net, work, layer), before, inputs, steps)
+        times_slope(
+            _flat_rows(net, work.deltas, capacity, layer - 1, first, stop),
+            _flat_rows(net, work.activations, capacity, layer - 1, first, stop),
+            net.activation,
+        )
+
+
+@inline
+def _run_block(
+    net: Net, parameters: Array, block: Batch, work: Work, first: int, steps: Array
 ) -> bool:
-    """Fill `out` with probabilities. False means that they, or `x`, may not be finite."""
-    last, outputs, finite = len(net.layers) - 1, out.shape[1], True
-    for first in range(0, len(x), BLOCK):
-        rows = out[first : first + BLOCK]
-        finite &= _forward(net, parameters, x[first : first + BLOCK], work, np.int64(0), steps)
-        z = _rows(net, work.activations, work.capacity, last, 0, len(rows))
+    """Take rows through all layers, and back if they have weights. Tell if all seems finite."""
+    last, stop = len(net.layers) - 1, first + len(block.x)
+    finite = _forward(net, parameters, block.x, work, first, steps)
+    z = _rows(net, work.activations, work.capacity, last, first, stop)
+    outputs = net.layers[last, OUTPUTS]
+    if not len(block.weights):
         to_probabilities(z, outputs, net.softmax)
-        finite &= _copy_rows(z, rows, outputs)
+        return _copy_rows(z, block.targets, outputs) and finite
+    delta = _rows(net, work.deltas, work.capacity, last, first, stop)
+    score_rows(z, outputs, net.softmax, block.targets, block.weights, delta, block.scores)
+    _backward(net, work, first, stop, steps)
     return finite
-
-
-@kernel
-def run_rows(
-    net: Net, parameters: Array, batch: Batch, work: Work, span: tuple[int, int], steps: Array
-) -> None:
-    """Forward through the rows `span[0]:span[1]`, and back to all their deltas."""
-    last, capacity = len(net.layers) - 1, work.capacity
-    for first in range(span[0], span[1], BLOCK):
-        stop = min(first + BLOCK, span[1])
-        _forward(net, parameters, batch.x[first:stop], work, first, steps)
-        z = _rows(net, work.activations, capacity, last, first, stop)
-        delta = _rows(net, work.deltas, capacity, last, first, stop)
-        wanted, counts = batch.targets[first:stop], batch.weights[first:stop]
-        outputs = net.layers[last, OUTPUTS]
-        score_rows(z, outputs, net.softmax, wanted, counts, delta, batch.scores[first:stop])
-        for layer in range(last, 0, -1):
-            inputs, outputs = net.layers[layer, INPUTS], net.layers[layer, OUTPUTS]
-            before = _rows(net, work.deltas, capacity, layer - 1, first, stop)
-            _fill_rows(before, before[0], 0.0)
-            add_product(delta[:, :outputs], _transposed(net, work, layer), before, inputs, steps)
-            times_slope(
-                _flat_rows(net, work.deltas, capacity, layer - 1, first, stop),
-                _flat_rows(net, work.activations, capacity, layer - 1, first, stop),
-                net.activation,
-            )
-            delta = before
 
 
 @inline
@@ -231,16 +226,16 @@ class Sum(NamedTuple):
     """
 
     gradient: Array
-    start: int  # a range of the flat parameters that holds whole rows
-    stop: int
-    first_batch: bool  # start from the penalty's gradient
-    last_batch: bool
-    l2: float
-    total: float
+    start: int = 0  # a range of the flat parameters that holds whole rows
+    stop: int = 0
+    first_batch: bool = True  # start from the penalty's gradient
+    last_batch: bool = True
+    l2: float = 0.0
+    total: float = 1.0
 
 
-@kernel
-def add_gradient(
+@inline
+def _add_gradient(
     net: Net, parameters: Array, x: Array, work: Work, part: Sum, steps: Array
 ) -> None:
     like = zero_bytes(parameters, 1, 32)
@@ -270,6 +265,28 @@ def add_gradient(
             add_product(a[:, first:stop].T, delta, gradient[first:], outputs, steps)
         for at in range(start + first * stride, end if part.last_batch else 0, shape_of(like)[1]):
             store(part.gradient, at, load(part.gradient, at, like) * (1 / part.total))
+
+
+@kernel
+def sweep(
+    net: Net, parameters: Array, batch: Batch, work: Work, span: tuple[int, int], part: Sum, steps: Array
+) -> bool:
+    """For each slab of the batch that fills `work`: run its rows in `span`, then add it to `part`.
+
+    Threads that share a slab take the two steps apart, by leaving `part` or `span` empty. One
+    kernel serves all uses, so that the product is compiled once. False warns of NaN or infinity.
+    """
+    (x, targets, weights, scores), finite = batch, True
+    for first in range(0, len(x), work.capacity):
+        size = min(work.capacity, len(x) - first)
+        for row in range(span[0], min(span[1], size), BLOCK):
+            rows = slice(first + row, first + min(row + BLOCK, span[1], size))
+            block = Batch(x[rows], targets[rows], weights[rows], scores[rows])
+            finite &= _run_block(net, parameters, block, work, row, steps)
+        ends = part.first_batch and first == 0, part.last_batch and first + size == len(x)
+        share = Sum(part.gradient, part.start, part.stop, ends[0], ends[1], part.l2, part.total)
+        _add_gradient(net, parameters, x[first : first + size], work, share, steps)
+    return finite
 
 
 @kernel
