@@ -12,7 +12,7 @@ from kernels.search.codes import as_words
 from kernels.search.fitting import sample
 from kernels.search.metrics import Rows
 
-_SAMPLE = 64
+_SAMPLE = 40
 
 
 def are_repetitive(points: Rows) -> bool:

@@ -20,29 +20,18 @@ from kernels.arrays import Array, aligned_empty
 from kernels.jit import inline, kernel
 from kernels.search.codes import lossless_codes
 from kernels.search.metrics import Rows
+from kernels.search.ordering import carry_through
 from kernels.search.panels import LANES, pair_cost, streamed, with_terms
 from kernels.search.screen import Screen
 from kernels.search.shortlist import largest
 from kernels.search.tile import ROWS, panels_of, tile_loop
 from kernels.simd import target
-from kernels.simd.arithmetic import lane_bits, lowest_bit, row_bits, where
+from kernels.simd.arithmetic import lane_bits, lowest_bit, row_bits
 from kernels.simd.block import Block
-from kernels.simd.memory import full, load, matrix_at, scratch, shape_of, store, zero_bytes
+from kernels.simd.memory import load, matrix_at, scratch, shape_of, store, zero_bytes
 
 MOST_POINTS = 1 << 14  # so that a task stays short
 _TILE, _REGISTER = ROWS * LANES, target.REGISTER_BYTES
-
-
-@inline
-def carry_through(values: Array, indices: Array, lane: int, scores: Block, index: int) -> None:
-    """Insert `scores` into the sorted columns from `lane` on. They lose ties to earlier ones."""
-    new, new_index = scores, full(load(indices, (0, lane), scores), index)
-    for place in range(len(values)):
-        old, old_index = load(values, (place, lane), new), load(indices, (place, lane), new)
-        ahead = scores < old
-        store(values, (place, lane), where(ahead, new, old))
-        store(indices, (place, lane), where(ahead, new_index, old_index))
-        new, new_index = where(ahead, old, new), where(ahead, old_index, new_index)
 
 
 @inline

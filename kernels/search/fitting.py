@@ -35,10 +35,11 @@ def float_coder(points: Rows, metric: Metric) -> Coder:
     return Coder(metric, len(centre), centre, 1 / spread if spread > 1e-100 else 1.0)
 
 
-def _byte_coder(coder: Coder, points: Rows) -> Coder:
+def _byte_coder(coder: Coder, queries: Rows, points: Rows) -> Coder:
     """`coder`, rounding to bytes so that about one entry in a thousand is clipped."""
     columns = coder.width if coder.basis is None else coder.basis.shape[1]
-    y = coder.floats(sample(points, min(1024, 32 + 2**14 // columns)))[0]
+    count = min(512, 24 + 2**13 // columns)
+    y = np.concatenate([coder.floats(sample(rows, count))[0] for rows in (queries, points)])
     shift = y.mean(axis=0, dtype=np.float64).astype(np.float32)
     sizes = abs(y - shift).reshape(-1)
     rank = int(0.999 * len(sizes))
@@ -96,7 +97,7 @@ def _directions(z: Array) -> float:
     return float(squares.mean() ** 2 / (np.square(products).mean() + 1e-30))
 
 
-def _projected_coders(plain: Coder, points: Rows) -> Iterator[Coder]:
+def _projected_coders(plain: Coder, queries: Rows, points: Rows) -> Iterator[Coder]:
     """Byte codes of ever more leading principal components, if those hold most of the variance."""
     widths = [width for width in PROJECTED_WIDTHS if 3 * width <= plain.width <= WIDEST_BYTES]
     if not widths or _directions(plain.floats(sample(points, 96))[0]) > plain.width / 2:
@@ -118,15 +119,15 @@ def _projected_coders(plain: Coder, points: Rows) -> Iterator[Coder]:
         gram = multiply(basis, padded(basis.T, np.float64), width)
         stretch = math.sqrt(abs(gram).sum(axis=1).max()) + 1e-6
         coder = replace(plain, basis=np.ascontiguousarray(basis.T), stretch=stretch)
-        yield _byte_coder(coder, points)
+        yield _byte_coder(coder, queries, points)
 
 
-def rounded_coders(plain: Coder, points: Rows, project: bool) -> Iterator[Coder]:
+def rounded_coders(plain: Coder, queries: Rows, points: Rows, project: bool) -> Iterator[Coder]:
     """Every integer code that suits the metric, from the shortest to the longest."""
     squares = plain.metric.power == 2
     if project and squares:
-        yield from _projected_coders(plain, points)
+        yield from _projected_coders(plain, queries, points)
     if plain.width <= WIDEST_BYTES:
-        yield (in_bytes := _byte_coder(plain, points))
+        yield (in_bytes := _byte_coder(plain, queries, points))
         if squares and plain.width <= WIDEST_BYTES // 4:
             yield _half_coder(in_bytes)

@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kernels.arrays import Array
-from kernels.jit import helper, inline
+from kernels.jit import helper, inline, kernel
 from kernels.search import steps
-from kernels.simd.arithmetic import convert, sum_of
+from kernels.simd.arithmetic import convert, sqrt, sum_of
 from kernels.simd.block import Block
-from kernels.simd.memory import load, load_some, shape_of, zeros
+from kernels.simd.memory import load, load_some, shape_of, store_some, zeros
 from kernels.simd.packed import add_bits
 
 _add_squared_gaps, _add_gaps = steps.EXACT_SQUARES.add, steps.FLOAT_GAPS.add
@@ -124,6 +124,20 @@ def _unit_gap_of_bytes(a: Rows, i: int, b: Rows, j: int) -> float:
     return _gap_of_ratios(int(_byte_dot(a, i, b, j)), a, i, b, j)
 
 
+@kernel
+def _take_roots(scores: Array) -> None:
+    like, width = zeros(scores, 1, 8), scores.shape[1]
+    for row in range(len(scores)):
+        for at in range(0, width, 8):
+            store_some(scores, (row, at), width - at, sqrt(load_some(scores, (row, at), width - at, like)))
+
+
+def _roots(scores: Array) -> Array:
+    """NumPy's square root uses short vectors, and would take longer than narrow distances do."""
+    _take_roots(scores.reshape(1, -1) if scores.flags.c_contiguous else scores)
+    return scores
+
+
 def _unchanged(scores: Array) -> Array:
     return scores
 
@@ -154,7 +168,7 @@ _SQUARED = Metric(
 _differing_bits = _summed(_add_differing_bits, np.int32)
 
 METRICS = {
-    "euclidean": _SQUARED._replace(report=lambda scores: np.sqrt(scores, out=scores)),
+    "euclidean": _SQUARED._replace(report=_roots),
     "sqeuclidean": _SQUARED,
     "manhattan": Metric(
         _summed(_add_gaps, np.float64),

@@ -22,7 +22,7 @@ def _query_blocks(count: int, places: int, pair_cost: float, k: int) -> list[sli
     """Blocks whose codes and lists stay in cache, unless Python would then take most of the time."""
     in_cache = int(BLOCK_BYTES / (2 * LANES * pair_cost + 16 * k))
     most = min(_MOST_QUERIES, max(_FEW_QUERIES, in_cache))
-    query_cost = min(pair_cost * places + 200 * (k + 1), LONGEST_TASK / most)
+    query_cost = min(pair_cost * places + 100 * (k + 1), LONGEST_TASK / most)
     most = max(most, int(4 * WORTH_A_THREAD / query_cost))
     return split(count, query_cost, ROWS, min(most, 1 + _MOST_RESULTS // k))
 

@@ -8,8 +8,9 @@ import numpy as np
 
 from kernels.arrays import Array
 from kernels.jit import helper, inline
-from kernels.simd.arithmetic import count_bits, lane_bits
-from kernels.simd.memory import load, scratch, store, zeros
+from kernels.simd.arithmetic import count_bits, lane_bits, where
+from kernels.simd.block import Block
+from kernels.simd.memory import full, load, scratch, store, zeros
 
 SPARE = 16  # entries that are read, and ignored, after the last pair
 
@@ -94,3 +95,21 @@ def put_in_order(values: Array, indices: Array, count: int, first: int, stop: in
         _quicksort(values, indices, count, first, stop)
     elif count > 1:
         _sort_by_counting(values, indices, 0, count)
+
+
+@inline
+def carry_through(
+    values: Array, indices: Array, lane: int, scores: Block, index: int
+) -> tuple[Block, Block]:
+    """Insertion sort for a block of columns at once, each sorted downwards.
+
+    `scores` lose ties to earlier entries. The pairs that fall off the end are returned.
+    """
+    new, new_index = scores, full(load(indices, (0, lane), scores), index)
+    for place in range(len(values)):
+        old, old_index = load(values, (place, lane), new), load(indices, (place, lane), new)
+        ahead = scores < old
+        store(values, (place, lane), where(ahead, new, old))
+        store(indices, (place, lane), where(ahead, new_index, old_index))
+        new, new_index = where(ahead, old, new), where(ahead, old_index, new_index)
+    return new, new_index

@@ -57,7 +57,7 @@ class _Plan:
         in_memory = self.count * self.row_bytes > _CACHE_BYTES
         waiting = 400 + self.row_bytes / 3 if in_memory else 80 + self.row_bytes / 8
         each = 2 * _HIT + self.exact + waiting
-        return self.batch * (800 + self._hits() * _HIT / 2 + (2 * self.k + survivors) * each)
+        return self.batch * (800 + self._hits() * _HIT / 2 + (self.k + max(self.k, survivors)) * each)
 
     def _few_points(self, words: float, registers: float) -> Iterator[Option]:
         if self.count <= MOST_POINTS:
@@ -95,7 +95,7 @@ class _Plan:
         words, coding = math.ceil(len(coder.shift) * coder.integers.itemsize / 4), self.width + 60.0
         if coder.basis is not None:
             coding += coder.basis.size * _WORD
-        cost = _SET_UP + self._scan(words, coding) + self._rescoring(1.5 * survivors)
+        cost = _SET_UP + self._scan(words, coding) + self._rescoring(1.5 * survivors - self.k / 2)
         flat = cost, partial(Lossy.of, self.points, coder)
         # Cells exclude little unless the variance lies in few directions.
         if coder.metric.power != 2 or (coder.basis is None and self.width > 16):
@@ -137,10 +137,11 @@ class _Plan:
 
     def with_rounded_codes(self, plain: Option) -> Option:
         """`plain`, unless some integer code promises to cost less."""
-        if not self.metric.float_step or plain[0] < 12 * _SET_UP + 1500 * self.width:
+        if not self.metric.float_step or plain[0] - self._rescoring(0) < 30 * _SET_UP + 1500 * self.width:
             return plain
-        best, project, survivors = plain, plain[0] > 400_000 * self.width, None
-        for coder in rounded_coders(float_coder(self.points, self.metric), self.points, project):
+        best, project, survivors = plain, plain[0] > 1_200_000 * self.width, None
+        centred = float_coder(self.points, self.metric)
+        for coder in rounded_coders(centred, self.queries, self.points, project):
             if (least := self._rounded(coder, 0)[0]) >= 0.95 * best[0]:
                 break
             survivors = survivors or self._survivors(plain, budget=least / 20)
@@ -157,7 +158,7 @@ def choose_screen(queries: Rows, points: Rows, metric: Metric, k: int, batch: in
     if best[0] == plan.row_by_row():
         return best[1]()
     check_rows("points", points)
-    if not plan.integers and best[0] > 10 * _SET_UP and are_repetitive(points):
+    if not plan.integers and best[0] > 5 * _SET_UP and are_repetitive(points):
         return Lossy.of(points, float_coder(points, metric), earlier_copies(points))
     return plan.with_rounded_codes(best)[1]()
 

@@ -9,34 +9,54 @@ from typing import Any
 
 import numpy as np
 
-from kernels.arrays import Array
+from kernels.arrays import INT32_MAX, Array
 from kernels.finite import all_within
 from kernels.jit import inline, kernel
 from kernels.search.metrics import Rows
 from kernels.search.rows import capped_distance, check_rows, finite_bound
 from kernels.search.screen import Screen
 from kernels.search.shortlist import Shortlist, add, best_of, cut_back, new_shortlist
-from kernels.simd.memory import matrix_at
+from kernels.search.steps import HAMMING
+from kernels.simd.arithmetic import column_sums, lane_bits, lowest_bit, transposed
+from kernels.simd.memory import load_some, load_some_of_rows, matrix_at, zeros
+from kernels.simd.packed import add_bits
 
-_RUN_BYTES = 2048
+_RUN = 8
+
+
+@inline
+def _every_row(queries: Array, row: int, points: Array, first: int, cap: float) -> int:
+    return 0xFF
+
+
+@inline
+def _sift_bits(queries: Array, row: int, points: Array, first: int, cap: float) -> int:
+    """A bit for each of eight points within `cap`. Their sums share the work of adding lanes up."""
+    width, total = points.shape[1], zeros(points, 8, 8)
+    for word in range(0, width, 8):
+        eight = load_some_of_rows(points, (first, word), width - word, total)
+        total = add_bits(total, eight ^ load_some(queries, (row, word), width - word, total))
+    return lane_bits(column_sums(transposed(total)) <= min(cap, INT32_MAX))
 
 
 @cache
-def row_loop(distance: Any, use: Any) -> Any:
+def row_loop(distance: Any, use: Any, sift: Any = _every_row) -> Any:
     """A kernel that calls `use(state, row, score, point)` on each pair, or stops at a bad point."""
 
     @kernel
     def scan(
-        queries: Rows, points: Rows, span: tuple[int, int], bound: float, caps: Any, state: Any
+        queries: Rows, points: Rows, span: tuple[int, int], bound: float, caps: Array, state: Any
     ) -> bool:
         values, width = points.values, points.values.shape[1]
-        run = max(1, _RUN_BYTES // (width * values.itemsize))
-        for first in range(span[0], span[1], run):
-            stop = min(first + run, span[1])
-            if bound and not all_within(matrix_at(values, (first, 0), 1, (stop - first) * width)[0], bound):
+        for first in range(span[0], span[1], _RUN):
+            count = min(_RUN, span[1] - first)
+            if bound and not all_within(matrix_at(values, (first, 0), 1, count * width)[0], bound):
                 return False
             for row in range(np.uint64(len(queries.values))):
-                for point in range(first, stop):
+                wanted = sift(queries.values, row, values, first, caps[row]) & (1 << count) - 1
+                while wanted:
+                    point = first + lowest_bit(wanted)
+                    wanted &= wanted - 1
                     use(state, row, distance(queries, row, points, point, caps[row]), point)
         return True
 
@@ -61,7 +81,8 @@ class RowByRow(Screen):
     def search(self, queries: Rows, span: slice, k: int) -> tuple[Array, Array]:
         count, points = len(queries.values), self.points
         lists = new_shortlist(count, k, np.float64)
-        scan = row_loop(capped_distance(self.metric, queries, points), _offer)
+        sift = _sift_bits if self.metric.integer_step is HAMMING else _every_row
+        scan = row_loop(capped_distance(self.metric, queries, points), _offer, sift)
         for piece in self.pieces(span, count, 1):
             if not scan(queries, points, piece, finite_bound(points), lists.limits, lists):
                 check_rows("points", points)

@@ -58,7 +58,7 @@ class Seeding(NamedTuple):
         """`hit_cost` is that of an entry that passes the limit, in units of looking at one."""
         groups, runs = -(-2 * k // lanes), count // lanes
         # Every doubling of the sample spares about k hits.
-        each = 1 + int(2 * k * hit_cost / (groups * lanes))
+        each = 2 + int(2 * k * hit_cost / (groups * lanes))
         return Seeding(groups, min(each, runs // groups), runs)
 
     def runs(self) -> Array:

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from kernels.arrays import Array, as_matrix, frozen, refuse_entries
 from kernels.jit import inline, kernel
 from kernels.parallel import run_all, split
+from kernels.search.ordering import carry_through
 from kernels.search.shortlist import (
     MOST_AT_ONCE,
     Seeding,
@@ -19,10 +20,11 @@ from kernels.search.shortlist import (
     seed_limit,
     write_best,
 )
-from kernels.simd.arithmetic import lane_bits, minimum
-from kernels.simd.memory import full, load, load_some, store, zeros
+from kernels.simd.arithmetic import convert, lane_bits, minimum, transposed
+from kernels.simd.memory import full, load, load_rows, load_some, load_some_of_rows, matrix_at, scratch, store, store_some, zeros
 
 _LANES = MOST_AT_ONCE
+_SHORT_ROWS = 1024  # width times k
 _STAND_INS = {"b1": np.uint8, "f2": np.float32, "f16": np.float64}
 
 
@@ -73,19 +75,48 @@ def _select(matrix: Array, runs: Array, groups: int, lists: Shortlist, out: Any)
     return True
 
 
+@kernel
+def _select_in_lanes(matrix: Array, values: Array, indices: Array) -> bool:
+    """For short rows, where most entries would be hits: each lane keeps one row's best in order."""
+    (count, width), k, square = matrix.shape, values.shape[1], zeros(matrix, 8, 8)
+    columns, best = matrix_at(scratch(matrix, 64), 0, 8, 8), matrix_at(scratch(matrix, 64), 0, 8, 8)
+    where_from = matrix_at(scratch(np.int32, 64), 0, 8, 8)
+    for row in range(0, count, 8):
+        for first in range(0, width, 8):
+            block = load_some_of_rows(matrix, (row, first), width - first, square)
+            if lane_bits(~(block == block)):
+                return False
+            store(columns, (0, 0), transposed(block))
+            for column in range(first, min(first + 8, width)):
+                entries = load(columns, (column - first, 0), square)
+                last = carry_through(best[: min(column, k)], where_from, 0, entries, column)
+                if column < k:
+                    store(best, (column, 0), last[0])
+                    store(where_from, (column, 0), last[1])
+        store_some(values, (row, 0), k, transposed(load_rows(best, (0, 0), square)))
+        chosen = transposed(load_rows(where_from, (0, 0), square))
+        store_some(indices, (row, 0), k, convert(chosen, indices))
+    return True
+
+
 def top_k(matrix: ArrayLike, k: int) -> tuple[Array, Array]:
     """The `k` smallest values of each row and their columns, ordered by value, then column."""
     given = as_matrix("matrix", matrix)
     (count, width), k = given.shape, check_k(k, given.shape[1], "columns")
     entries = frozen(given, _STAND_INS.get(given.dtype.str[1:]))
     values, indices = np.empty((count, k), entries.dtype), np.empty((count, k), np.int64)
-    seeding = Seeding.of(width, k, _LANES, hit_cost=200)
+    in_lanes = k <= 8 and width * k <= _SHORT_ROWS
+    seeding = Seeding.of(width, k, _LANES, hit_cost=20)
 
     def select(rows: slice) -> None:
-        lists = new_shortlist(1, k, entries.dtype)
         out = values[rows], indices[rows]
-        if not _select(entries[rows], seeding.runs(), seeding.groups, lists, out):
+        if in_lanes:
+            complete = _select_in_lanes(entries[rows], *out)
+        else:
+            lists = new_shortlist(1, k, entries.dtype)
+            complete = _select(entries[rows], seeding.runs(), seeding.groups, lists, out)
+        if not complete:
             refuse_entries("matrix", entries, np.isnan(entries), "hold no NaN")
 
-    run_all(select, split(count, width / 4 + 100 * k))
+    run_all(select, split(count, width * k if in_lanes else width / 4 + 100 * k))
     return values.astype(given.dtype.newbyteorder("="), copy=False), indices

@@ -6,6 +6,8 @@ from numpy.typing import ArrayLike
 from kernels.arrays import Array, as_matrix, frozen, one_of, refuse_entries
 from kernels.jit import kernel
 from kernels.parallel import run_all, split
+from kernels.simd.arithmetic import convert, maximum, transposed, where
+from kernels.simd.memory import load, load_some_of_rows, matrix_at, scratch, store, store_some, zeros
 
 TIE_RULES = ("lowest", "nearest")
 
@@ -24,6 +26,23 @@ def _elect(
             wins = (votes > most) | (lowest & (votes == most) & (label < leader))
             leader, most = label if wins else leader, max(most, votes)
         winners[row] = leader
+
+
+@kernel
+def _elect_in_lanes(ballots: Array, lowest: bool, winners: Array) -> None:
+    """For up to eight equal votes: each lane has a row, and compares its labels pair by pair."""
+    (count, k), square = ballots.shape, zeros(ballots, 8, 8)
+    columns = matrix_at(scratch(ballots, 64), 0, 8, 8)
+    for row in range(0, count, 8):
+        store(columns, (0, 0), transposed(load_some_of_rows(ballots, (row, 0), k, square)))
+        leader = most = zeros(ballots, 1, 8)
+        for column in range(k):
+            label, votes = load(columns, (column, 0), square), zeros(ballots, 1, 8)
+            for other in range(k):
+                votes = where(load(columns, (other, 0), square) == label, votes + 1, votes)
+            wins = (votes > most) | ((votes == most) & (label < leader) & lowest)
+            leader, most = where(wins, label, leader), maximum(most, votes)
+        store_some(winners, row, count - row, convert(leader, winners))
 
 
 def _numbered(labels: Array) -> tuple[Array, Array]:
@@ -77,6 +96,9 @@ def vote(labels: ArrayLike, weights: ArrayLike | None = None, ties: str = "lowes
     winners = np.empty(len(table), np.int64)
 
     def count(rows: slice) -> None:
+        if shares is None and table.shape[1] <= 8:
+            _elect_in_lanes(ballots[rows], lowest, winners[rows])
+            return
         counted = None if shares is None else shares[rows]
         tally = np.zeros(len(classes), np.int64 if shares is None else np.float64)
         _elect(ballots[rows], counted, lowest, tally, winners[rows])

@@ -132,6 +132,9 @@ def reinterpret(_: Any, block: Any) -> Any:
     return _recast(block, other, "bitcast")
 
 
+_add = partial(_instruction, ("fadd", "add"))
+
+
 def _across_lanes(combine: Any) -> Any:
     """A reduction to one number. It folds halves, so the order is the same on every CPU."""
 
@@ -149,7 +152,7 @@ def _across_lanes(combine: Any) -> Any:
     return intrinsic(typer)
 
 
-sum_of = _across_lanes(partial(_instruction, ("fadd", "add")))
+sum_of = _across_lanes(_add)
 min_of = _across_lanes(minimum)
 
 
@@ -165,19 +168,26 @@ def _along_rows(combine: Any) -> Any:
     return operation(reduce_row)
 
 
-row_sums = _along_rows(partial(_instruction, ("fadd", "add")))
+row_sums = _along_rows(_add)
 row_maxima = _along_rows(maximum)
 
 
-@intrinsic
-def column_minima(_: Any, block: Any) -> Any:
-    """One row with the smallest number of each lane. Lanes must be a power of two."""
+def _down_columns(combine: Any) -> Any:
+    """A reduction of all rows to one. Lanes must be a power of two."""
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        least = reduce(partial(minimum, builder, block.dtype), pieces_of(builder, values[0]))
-        return cgutils.pack_array(builder, [least])
+    def typer(_: Any, block: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            row = reduce(partial(combine, builder, block.dtype), pieces_of(builder, values[0]))
+            return cgutils.pack_array(builder, [row])
 
-    return (BlockType(block.dtype, 1, block.lanes)(block), generate) if block.pieces == 1 else None
+        one_row = BlockType(block.dtype, 1, block.lanes)
+        return (one_row(block), generate) if block.pieces == 1 else None
+
+    return intrinsic(typer)
+
+
+column_sums = _down_columns(_add)
+column_minima = _down_columns(minimum)
 
 
 @intrinsic

@@ -98,7 +98,7 @@ def min_bytes(builder: Any, dtype: Any, a: Any, b: Any) -> Any:
 @operation
 def add_bits(builder: Any, dtype: Any, total: Any, a: Any) -> Any:
     """`total` plus the number of set bits in each lane."""
-    if target.WORD_POPCOUNT:
+    if target.WORD_POPCOUNT or a.type.count < _WORDS:
         return builder.add(total, call_generic(builder, "ctpop", a))
     counts = _as(builder, call_generic(builder, "ctpop", _as(builder, a, 8)), 32)
     return _per_register(builder, _add_bytes, total, counts)

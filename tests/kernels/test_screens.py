@@ -47,7 +47,7 @@ def all_screens(points, metric):
     yield Lossy.of(points, plain)
     if points.values.dtype == np.float32 and not metric.unit_rows:
         yield Lossy(points, metric, Coder(metric, plain.width))
-    for coder in fitting.rounded_coders(plain, points, project=True):
+    for coder in fitting.rounded_coders(plain, points, points, project=True):
         yield Lossy.of(points, coder)
         if metric.power == 2:
             yield Cells.around(32, points, coder)
