@@ -8,7 +8,7 @@ over the steps at which any of those rows of `a` is not zero. Listing such steps
 percent, so one loop serves dense floats, mostly blank images and ReLU outputs alike. `a` may hold
 bytes, and may be a transposed view. Rows of `b` and `out` are padded: see `padded_width`.
 
-Each entry is summed in a fixed order by one thread, so its bits do not depend on how rows are shared.
+One thread sums each entry in a fixed order, so its bits do not depend on how rows are shared.
 """
 
 import numpy as np
@@ -111,7 +111,9 @@ def _list_steps_of_transposed(a: Array, steps: Array) -> None:
     for row in range(0, rows, GROUP):
         count, own_bits = 0, (2**GROUP - 1) << row % _SPAN
         for step in range(0, depth, _SPAN):
-            live = lane_bits(load_some(marks, (row // _SPAN, step), depth - step, like) & own_bits != 0)
+            live = lane_bits(
+                load_some(marks, (row // _SPAN, step), depth - step, like) & own_bits != 0
+            )
             count = append_positions(steps, row // GROUP, count, step, live, _SPAN)
         steps[row // GROUP, -1] = count
 

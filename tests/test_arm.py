@@ -20,15 +20,18 @@ def cross_compile(dispatcher, *arguments):
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     print(machine.emit_assembly(module))
 
-for name in "simd.packed product search.tile search.select search.planes".split():
+for name in "simd.packed product search.steps search.panels search.tile search.hits".split():
     importlib.reload(importlib.import_module("kernels." + name))
 from kernels import product
-from kernels.search import planes, select, tile
+from kernels.search import hits, panels, planes, shortlist, steps, tile
+importlib.reload(planes)
 one, two, three = (np.zeros((1,) * rank, np.int32) for rank in (1, 2, 3))
-state = (select.new_selection(1, 1, slice(0, 1), np.int32),)
-for step in (tile.HAMMING, tile.BYTE_SQUARES, tile.BYTE_GAPS):
-    cross_compile(tile.tile_loop(step, select.collect_exact), (two, one), (three, one), 0, 1, state)
-cross_compile(planes._scan, (two.astype("u8"), two, one), two, 0, 1, state[0][:2], three)
+lists = shortlist.new_shortlist(1, 1, np.int32)
+state = (hits.all_queries(lists, slice(0, 1)),)
+for step in (steps.HAMMING, steps.BYTE_SQUARES, steps.BYTE_GAPS, steps.HALF_SQUARES):
+    scan = tile.tile_loop(step, hits.collect_exact)
+    cross_compile(scan, (two, one), panels.streamed(two), one, state)
+cross_compile(planes._scan, (two.astype("u8"), two, one), two, 0, 1, lists, three)
 cross_compile(product._multiply, two.astype("u1"), two * 1.0, two * 1.0, 1, product.step_lists())
 """
 

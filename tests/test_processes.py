@@ -56,7 +56,7 @@ def test_editing_a_helper_in_another_file_recompiles(python, tmp_path):
     options = {"cwd": tmp_path, "NUMBA_CACHE_DIR": tmp_path / "cache"}
     assert python("-c", script, **options).stdout == "[[1.]]\n"
     helper = tmp_path / "kernels" / "simd" / "arithmetic.py"
-    helper.write_text(helper.read_text().replace('"ge": ">="', '"ge": "<="'))
+    helper.write_text(helper.read_text().replace('"lt": "<"', '"lt": ">"'))
     assert python("-c", script, **options).stdout == "[[5.]]\n"
 
 

@@ -43,5 +43,3 @@ def times_slope(deltas: Array, activations: Array, kind: int) -> None:
             slope = a * (1.0 - a)
         delta = load_some(deltas, at, len(deltas) - at, like) * slope
         store_some(deltas, at, len(deltas) - at, flush_tiny(delta))
-
-

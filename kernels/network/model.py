@@ -154,7 +154,10 @@ class Network:
     def predict(self, theta: ArrayLike, x: ArrayLike) -> Array:
         """The output probabilities for each row of `x`."""
         parameters, matrix = self.pad(theta), as_matrix("x", x)
-        rows, out = self._unchecked_inputs(matrix), np.empty((len(matrix), self.sizes[-1]), self.dtype)
+        rows, out = (
+            self._unchecked_inputs(matrix),
+            np.empty((len(matrix), self.sizes[-1]), self.dtype),
+        )
 
         def forward(part: slice) -> bool:
             capacity = round_up(min(BLOCK, part.stop - part.start), 2)
@@ -166,5 +169,7 @@ class Network:
         if not all(run_all(forward, split(len(rows), self.row_cost, GROUP))):
             self._check_finite("x", matrix)
             if np.isnan(out).any():
-                raise ValueError(f"the logits overflow {self.dtype}; scale the inputs or weights down")
+                raise ValueError(
+                    f"the logits overflow {self.dtype}; scale the inputs or weights down"
+                )
         return out

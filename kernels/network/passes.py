@@ -15,7 +15,7 @@ from kernels.network.activations import activate, times_slope
 from kernels.network.outputs import score_rows, to_probabilities
 from kernels.product import add_product
 from kernels.simd import target
-from kernels.simd.arithmetic import fma, lane_bits, reinterpret, sum_of, transposed
+from kernels.simd.arithmetic import fma, lane_bits, reinterpret, sum_of
 from kernels.simd.memory import (
     load,
     load_some,
@@ -27,6 +27,7 @@ from kernels.simd.memory import (
     zero_bytes,
     zeros,
 )
+from kernels.simd.squares import transposed
 
 _REGISTER = target.REGISTER_BYTES
 BLOCK = 128  # rows that go through all layers together, while they are in cache
@@ -48,7 +49,9 @@ class Batch(NamedTuple):
     x: Array
     targets: Array  # padded, unless they are filled in
     weights: Array = np.empty(0)  # of the rows
-    scores: Array = np.empty((0, 2))  # filled in: each row's weighted loss, and its weight if it is right
+    scores: Array = np.empty(
+        (0, 2)
+    )  # filled in: each row's weighted loss, and its weight if it is right
 
     def part(self, first: int, rows: int) -> "Batch":
         return Batch(*(field[first : first + rows] for field in self))
@@ -148,9 +151,7 @@ def transpose_weights(net: Net, parameters: Array, work: Work) -> None:
 
 
 @inline
-def _forward(
-    net: Net, parameters: Array, x: Array, work: Work, first: int, steps: Array
-) -> bool:
+def _forward(net: Net, parameters: Array, x: Array, work: Work, first: int, steps: Array) -> bool:
     """Up to the last logits, in the rows of `work` from `first` on. Tell if the first were finite.
 
     If they were, so was `x`: the product skips nothing but zeros.
@@ -269,7 +270,13 @@ def _add_gradient(
 
 @kernel
 def sweep(
-    net: Net, parameters: Array, batch: Batch, work: Work, span: tuple[int, int], part: Sum, steps: Array
+    net: Net,
+    parameters: Array,
+    batch: Batch,
+    work: Work,
+    span: tuple[int, int],
+    part: Sum,
+    steps: Array,
 ) -> bool:
     """For each slab of the batch that fills `work`: run its rows in `span`, then add it to `part`.
 

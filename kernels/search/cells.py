@@ -43,7 +43,7 @@ def cell_count(points: int, batch: int) -> int:
 
 
 @inline
-def _nearest(scores: Array) -> int:
+def _nearest(scores: Array) -> np.uint64:
     least = like = load(scores, 0, zeros(scores, 1, _GROUP))
     for first in range(_GROUP, len(scores), _GROUP):
         least = minimum(least, load(scores, first, like))
@@ -134,7 +134,7 @@ def _cell_loop(step: Step, collect: Any) -> Any:
                 hits.queries[np.uint64(live)] = query
                 live += bounds[query, np.uint64(cell)] <= share * lists.limits[query]
             for row in range(live):
-                query = np.uint64(hits.queries[row])
+                query = hits.queries[row]
                 bounds[query, cell] = np.inf
                 live_terms[row], live_limits[row] = terms[query], lists.limits[query]
                 source, target = codes[query], live_codes[row]

@@ -143,7 +143,9 @@ class Coder:
         count, width = rows.values.shape
         shares = split(count, 4 * width + 30, most=max(1, BLOCK_BYTES // width))
         parts = run_all(lambda part: self.encode(rows.part(part)), shares)
-        return parts[0] if len(parts) == 1 else Codes(*map(np.concatenate, zip(*parts, strict=True)))
+        return (
+            parts[0] if len(parts) == 1 else Codes(*map(np.concatenate, zip(*parts, strict=True)))
+        )
 
     def bound(self, queries: Codes, point_error: float) -> tuple[float, Array]:
         """`slope` and `slack` such that codes are less than `slope * D + slack[query]` apart."""

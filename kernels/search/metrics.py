@@ -129,7 +129,9 @@ def _take_roots(scores: Array) -> None:
     like, width = zeros(scores, 1, 8), scores.shape[1]
     for row in range(len(scores)):
         for at in range(0, width, 8):
-            store_some(scores, (row, at), width - at, sqrt(load_some(scores, (row, at), width - at, like)))
+            store_some(
+                scores, (row, at), width - at, sqrt(load_some(scores, (row, at), width - at, like))
+            )
 
 
 def _roots(scores: Array) -> Array:

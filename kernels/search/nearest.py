@@ -19,7 +19,7 @@ _MOST_RESULTS = 1 << 17  # that one task holds and sorts
 
 
 def _query_blocks(count: int, places: int, pair_cost: float, k: int) -> list[slice]:
-    """Blocks whose codes and lists stay in cache, unless Python would then take most of the time."""
+    """Blocks whose codes and lists stay in cache, unless Python would then take too long."""
     in_cache = int(BLOCK_BYTES / (2 * LANES * pair_cost + 16 * k))
     most = min(_MOST_QUERIES, max(_FEW_QUERIES, in_cache))
     query_cost = min(pair_cost * places + 100 * (k + 1), LONGEST_TASK / most)

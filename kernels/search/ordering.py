@@ -4,6 +4,8 @@ It is quicksort that skips the parts nobody asked for. Short parts are finished 
 pair's place is the number of pairs before it. Indices differ, so no two pairs tie.
 """
 
+from typing import Any
+
 import numpy as np
 
 from kernels.arrays import Array
@@ -35,7 +37,7 @@ def _sort_by_counting(values: Array, indices: Array, low: int, high: int) -> Non
 
 
 @inline
-def _median_of_three(values: Array, indices: Array, low: int, high: int, seed: int) -> int:
+def _median_of_three(values: Array, indices: Array, low: int, high: int, seed: int) -> Any:
     """Of pairs at pseudo-random places, so that no natural order of the input is a bad one."""
     size = high - low
     a = np.uint64(low + ((seed & 0xFFFFF) * size >> 20))
@@ -60,7 +62,7 @@ def _partition(values: Array, indices: Array, low: int, high: int, pivot: int) -
         place += np.uint64(_before(value, index, pivot_value, pivot_index))
     values[last], indices[last] = values[place], indices[place]
     values[place], indices[place] = pivot_value, pivot_index
-    return np.int64(place)
+    return int(np.int64(place))
 
 
 @helper

@@ -17,9 +17,10 @@ from kernels.jit import helper, kernel
 from kernels.parallel import run_all, split
 from kernels.search.steps import Step
 from kernels.simd import target
-from kernels.simd.arithmetic import sum_of, transposed
+from kernels.simd.arithmetic import sum_of
 from kernels.simd.memory import load, load_some, load_some_of_rows, prefetch, store, zeros
 from kernels.simd.packed import flip_bits
+from kernels.simd.squares import transposed
 
 _ONE_REGISTER = target.REGISTER_BYTES // 4
 LANES = 2 * _ONE_REGISTER

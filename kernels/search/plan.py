@@ -1,6 +1,6 @@
 """Choosing how to search. Every choice gives the same answer, so this is about time alone.
 
-Costs are rough counts of CPU cycles. How many points an integer code fails to exclude depends on the
+Costs are rough counts of CPU cycles. How many points a rounded code fails to exclude depends on the
 data, so it is measured on a sample when the search is long enough to repay that.
 """
 
@@ -57,7 +57,9 @@ class _Plan:
         in_memory = self.count * self.row_bytes > _CACHE_BYTES
         waiting = 400 + self.row_bytes / 3 if in_memory else 80 + self.row_bytes / 8
         each = 2 * _HIT + self.exact + waiting
-        return self.batch * (800 + self._hits() * _HIT / 2 + (self.k + max(self.k, survivors)) * each)
+        return self.batch * (
+            800 + self._hits() * _HIT / 2 + (self.k + max(self.k, survivors)) * each
+        )
 
     def _few_points(self, words: float, registers: float) -> Iterator[Option]:
         if self.count <= MOST_POINTS:
@@ -74,7 +76,10 @@ class _Plan:
         if self.integers:
             bits = metric.integer_step is HAMMING
             choosing = self.batch * (300 + self._hits() * _HIT)
-            yield self._scan(words * (1.5 if bits else 1)) + choosing, partial(Lossless, points, metric)
+            yield (
+                self._scan(words * (1.5 if bits else 1)) + choosing,
+                partial(Lossless, points, metric),
+            )
             yield from self._few_points(words * (1.5 if bits else 1), 1)
             # Planes pay for as long as a panel fits the second-level cache.
             if bits and self.width <= 256 and self.count >= PANEL and self.k <= MOST_K:
@@ -96,7 +101,7 @@ class _Plan:
         if coder.basis is not None:
             coding += coder.basis.size * _WORD
         cost = _SET_UP + self._scan(words, coding) + self._rescoring(1.5 * survivors - self.k / 2)
-        flat = cost, partial(Lossy.of, self.points, coder)
+        flat: Option = cost, partial(Lossy.of, self.points, coder)
         # Cells exclude little unless the variance lies in few directions.
         if coder.metric.power != 2 or (coder.basis is None and self.width > 16):
             return flat
@@ -132,12 +137,15 @@ class _Plan:
         return survivors
 
     def plainest(self) -> Option:
-        by_rows = self.row_by_row(), partial(RowByRow, self.points, self.metric)
+        by_rows: Option = self.row_by_row(), partial(RowByRow, self.points, self.metric)
         return min(by_rows, *self.plain_options(), key=_COST)
 
     def with_rounded_codes(self, plain: Option) -> Option:
         """`plain`, unless some integer code promises to cost less."""
-        if not self.metric.float_step or plain[0] - self._rescoring(0) < 30 * _SET_UP + 1500 * self.width:
+        if (
+            not self.metric.float_step
+            or plain[0] - self._rescoring(0) < 30 * _SET_UP + 1500 * self.width
+        ):
             return plain
         best, project, survivors = plain, plain[0] > 1_200_000 * self.width, None
         centred = float_coder(self.points, self.metric)

@@ -17,26 +17,30 @@ from kernels.search.rows import capped_distance, check_rows, finite_bound
 from kernels.search.screen import Screen
 from kernels.search.shortlist import Shortlist, add, best_of, cut_back, new_shortlist
 from kernels.search.steps import HAMMING
-from kernels.simd.arithmetic import column_sums, lane_bits, lowest_bit, transposed
+from kernels.simd.arithmetic import lane_bits, lowest_bit
 from kernels.simd.memory import load_some, load_some_of_rows, matrix_at, zeros
 from kernels.simd.packed import add_bits
+from kernels.simd.squares import totals_of_rows
 
-_RUN = 8
-
-
-@inline
-def _every_row(queries: Array, row: int, points: Array, first: int, cap: float) -> int:
-    return 0xFF
+_RUN_BYTES, _LONGEST_RUN = 2048, 56  # a run of points has a bit for each in one integer
 
 
 @inline
-def _sift_bits(queries: Array, row: int, points: Array, first: int, cap: float) -> int:
-    """A bit for each of eight points within `cap`. Their sums share the work of adding lanes up."""
-    width, total = points.shape[1], zeros(points, 8, 8)
-    for word in range(0, width, 8):
-        eight = load_some_of_rows(points, (first, word), width - word, total)
-        total = add_bits(total, eight ^ load_some(queries, (row, word), width - word, total))
-    return lane_bits(column_sums(transposed(total)) <= min(cap, INT32_MAX))
+def _every_row(queries: Array, row: int, run: Array, cap: float) -> int:
+    return -1
+
+
+@inline
+def _sift_bits(queries: Array, row: int, run: Array, cap: float) -> int:
+    """A bit for each point that may be within `cap`. Eight share the work of adding lanes up."""
+    width, wanted, most = run.shape[1], -1 << len(run) // 8 * 8, np.int32(min(cap, INT32_MAX))
+    for first in range(0, len(run) - 7, 8):
+        points, total = matrix_at(run, (first, 0), 8, width), zeros(run, 8, 8)
+        for word in range(0, width, 8):
+            eight = load_some_of_rows(points, (0, word), width - word, total)
+            total = add_bits(total, eight ^ load_some(queries, (row, word), width - word, total))
+        wanted |= lane_bits(totals_of_rows(total) <= most) << first
+    return wanted
 
 
 @cache
@@ -48,12 +52,13 @@ def row_loop(distance: Any, use: Any, sift: Any = _every_row) -> Any:
         queries: Rows, points: Rows, span: tuple[int, int], bound: float, caps: Array, state: Any
     ) -> bool:
         values, width = points.values, points.values.shape[1]
-        for first in range(span[0], span[1], _RUN):
-            count = min(_RUN, span[1] - first)
-            if bound and not all_within(matrix_at(values, (first, 0), 1, count * width)[0], bound):
+        size = min(_LONGEST_RUN, 8 * (1 + _RUN_BYTES // (8 * width * values.itemsize)))
+        for first in range(span[0], span[1], size):
+            run = values[first : min(first + size, span[1])]
+            if bound and not all_within(matrix_at(run, (0, 0), 1, run.size)[0], bound):
                 return False
             for row in range(np.uint64(len(queries.values))):
-                wanted = sift(queries.values, row, values, first, caps[row]) & (1 << count) - 1
+                wanted = sift(queries.values, row, run, caps[row]) & (1 << len(run)) - 1
                 while wanted:
                     point = first + lowest_bit(wanted)
                     wanted &= wanted - 1

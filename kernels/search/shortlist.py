@@ -47,7 +47,7 @@ def new_shortlist(rows: int, k: int, dtype: DTypeLike, room: int = 0) -> Shortli
 
 
 class Seeding(NamedTuple):
-    """How to seed: from `groups * each` runs of entries, which give a minimum per lane and group."""
+    """A sample of `groups * each` runs of entries, which give a minimum per lane and group."""
 
     groups: int
     each: int  # 0 if there are too few runs to seed from
@@ -78,7 +78,7 @@ def add_lanes(lists: Shortlist, row: int, values: Array, at: int, lanes: int, fi
         lists.indices[row, count] = first + lane
         count += np.uint64(1)
     lists.counts[row] = count
-    return np.int64(count) > lists.room
+    return lists.counts[row] > lists.room
 
 
 @inline

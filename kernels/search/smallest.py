@@ -20,8 +20,20 @@ from kernels.search.shortlist import (
     seed_limit,
     write_best,
 )
-from kernels.simd.arithmetic import convert, lane_bits, minimum, transposed
-from kernels.simd.memory import full, load, load_rows, load_some, load_some_of_rows, matrix_at, scratch, store, store_some, zeros
+from kernels.simd.arithmetic import convert, lane_bits, minimum
+from kernels.simd.memory import (
+    full,
+    load,
+    load_rows,
+    load_some,
+    load_some_of_rows,
+    matrix_at,
+    scratch,
+    store,
+    store_some,
+    zeros,
+)
+from kernels.simd.squares import transposed
 
 _LANES = MOST_AT_ONCE
 _SHORT_ROWS = 1024  # width times k

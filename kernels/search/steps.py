@@ -1,7 +1,7 @@
 """The arithmetic of each metric on each kind of code, for the tile loop.
 
-A *word* of a code is 32 bits, four signed bytes, two int16, or one float. Integer scores all take the
-form `term(query) + term(point) - 2 * total`, which is exact as long as the score fits an int32.
+A *word* of a code is 32 bits, four signed bytes, two int16, or one float. Integer scores all take
+the form `term(query) + term(point) - 2 * total`, which is exact while the score fits an int32.
 """
 
 from collections.abc import Callable

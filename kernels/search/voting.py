@@ -6,8 +6,17 @@ from numpy.typing import ArrayLike
 from kernels.arrays import Array, as_matrix, frozen, one_of, refuse_entries
 from kernels.jit import kernel
 from kernels.parallel import run_all, split
-from kernels.simd.arithmetic import convert, maximum, transposed, where
-from kernels.simd.memory import load, load_some_of_rows, matrix_at, scratch, store, store_some, zeros
+from kernels.simd.arithmetic import convert, maximum, where
+from kernels.simd.memory import (
+    load,
+    load_some_of_rows,
+    matrix_at,
+    scratch,
+    store,
+    store_some,
+    zeros,
+)
+from kernels.simd.squares import transposed
 
 TIE_RULES = ("lowest", "nearest")
 

@@ -162,7 +162,9 @@ def _along_rows(combine: Any) -> Any:
     def reduce_row(builder: Any, dtype: Any, row: Any) -> Any:
         lanes = half = row.type.count
         while half := half // 2:
-            row = combine(builder, dtype, row, shuffle(builder, row, row, [i ^ half for i in range(lanes)]))
+            row = combine(
+                builder, dtype, row, shuffle(builder, row, row, [i ^ half for i in range(lanes)])
+            )
         return row
 
     return operation(reduce_row)
@@ -172,22 +174,15 @@ row_sums = _along_rows(_add)
 row_maxima = _along_rows(maximum)
 
 
-def _down_columns(combine: Any) -> Any:
-    """A reduction of all rows to one. Lanes must be a power of two."""
+@intrinsic
+def column_minima(_: Any, block: Any) -> Any:
+    """One row with the smallest number of each lane. Lanes must be a power of two."""
 
-    def typer(_: Any, block: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            row = reduce(partial(combine, builder, block.dtype), pieces_of(builder, values[0]))
-            return cgutils.pack_array(builder, [row])
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        least = reduce(partial(minimum, builder, block.dtype), pieces_of(builder, values[0]))
+        return cgutils.pack_array(builder, [least])
 
-        one_row = BlockType(block.dtype, 1, block.lanes)
-        return (one_row(block), generate) if block.pieces == 1 else None
-
-    return intrinsic(typer)
-
-
-column_sums = _down_columns(_add)
-column_minima = _down_columns(minimum)
+    return (BlockType(block.dtype, 1, block.lanes)(block), generate) if block.pieces == 1 else None
 
 
 @intrinsic
@@ -230,22 +225,3 @@ def lowest_bit(_: Any, bits: Any) -> Any:
 def count_bits(_: Any, bits: Any) -> Any:
     """The number of set bits of an integer."""
     return types.int64(types.int64), lambda context, builder, _, values: builder.ctpop(values[0])
-
-
-@intrinsic
-def transposed(_: Any, block: Any) -> Any:
-    """An 8 x 8 block with rows and lanes swapped."""
-    # Each round weaves pairs of rows together, in the patterns that CPUs have instructions for.
-    weaves = (0, 8, 1, 9, 4, 12, 5, 13), (0, 1, 8, 9, 4, 5, 12, 13), (0, 1, 2, 3, 8, 9, 10, 11)
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        rows = pieces_of(builder, values[0])
-        for gap, shift, weave in zip((1, 2, 4), (2, 2, 4), weaves, strict=True):
-            rows = [
-                shuffle(builder, rows[row & ~gap], rows[row | gap], [i + offset for i in weave])
-                for row in range(8)
-                for offset in [shift if row & gap else 0]
-            ]
-        return cgutils.pack_array(builder, [rows[row] for row in (0, 2, 1, 3, 4, 6, 5, 7)])
-
-    return (block(block), generate) if block.rows == block.lanes == 8 else None
