@@ -20,7 +20,7 @@ import numpy as np
 from kernels.arrays import INT32_MAX, Array
 from kernels.jit import inline, kernel
 from kernels.parallel import run_all, split, thread_count
-from kernels.search.codes import Coder, Codes
+from kernels.search.codes import Codes, SharedGrid
 from kernels.search.hits import Hits
 from kernels.search.lossy import Lossy
 from kernels.search.metrics import Rows
@@ -104,7 +104,7 @@ class _Centres:
         return homes, np.minimum.reduce(spare)
 
 
-def _fit_centres(words: Array, coder: Coder, count: int) -> _Centres:
+def _fit_centres(words: Array, coder: SharedGrid, count: int) -> _Centres:
     """A little k-means on a sample."""
     codes = words[np.random.default_rng(0).integers(len(words), size=16 * count)]
     codes = codes.view(coder.integers)
@@ -165,7 +165,7 @@ class Cells(Lossy):
     divisible = False
 
     @staticmethod
-    def around(count: int, points: Rows, coder: Coder) -> "Cells":
+    def around(count: int, points: Rows, coder: SharedGrid) -> "Cells":
         """Points sorted around `count` centres."""
         codes = coder.encode_all(points)
         centres = _fit_centres(codes.words, coder, count)

@@ -8,8 +8,8 @@ import numpy as np
 
 from kernels.arrays import Array
 from kernels.jit import kernel
-from kernels.search.codes import as_words
 from kernels.search.fitting import sample
+from kernels.search.lossless import as_words
 from kernels.search.metrics import Rows
 
 _SAMPLE = 40

@@ -6,11 +6,8 @@ With few points most scores are hits, and a shortlist pays for each by itself. H
     values[panel, place, lane] = the place-th best score so far of query panel * LANES + lane
 
 A hit is carried through them, swapping wherever it is better, for a register of queries at once.
-Scores must be final: integers, or float64 sums of rows so narrow that the metric, too, adds them
-from left to right.
 """
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -18,11 +15,10 @@ import numpy as np
 
 from kernels.arrays import Array, aligned_empty
 from kernels.jit import inline, kernel
-from kernels.search.codes import lossless_codes
+from kernels.search.lossless import Lossless, lossless_codes
 from kernels.search.metrics import Rows
 from kernels.search.ordering import carry_through
-from kernels.search.panels import LANES, pair_cost, streamed, with_terms
-from kernels.search.screen import Screen
+from kernels.search.panels import LANES, streamed, with_terms
 from kernels.search.shortlist import largest
 from kernels.search.tile import ROWS, panels_of, tile_loop
 from kernels.simd import target
@@ -62,30 +58,20 @@ def _by_query(values: Array, indices: Array, scores: Array, neighbours: Array) -
             neighbours[query, place] = indices[panel, place, lane]
 
 
-@dataclass(frozen=True)
-class FewPoints(Screen):
-    integers: bool
+class FewPoints(Lossless):
     divisible = False
 
-    def _codes(self, rows: Rows) -> Array:
-        return lossless_codes(rows.values) if self.integers else rows.as_float64()
-
     @cached_property
-    def _side(self) -> tuple[Any, tuple[Array, Array]]:
-        step = self.metric.integer_step if self.integers else self.metric.exact_step
-        assert step is not None
-        return step, with_terms(self._codes(self.points), step.query_term)
-
-    @property
-    def pair_cost(self) -> float:
-        return pair_cost(self._side[1][0])
+    def _side(self) -> tuple[Array, Array]:
+        return with_terms(lossless_codes(self.points, self.integers), self.step.query_term)
 
     def search(self, queries: Rows, span: slice, k: int) -> tuple[Array, Array]:
-        (step, points), codes = self._side, self._codes(queries)
+        codes = lossless_codes(queries, self.integers)
         visits, shape = panels_of(0, len(codes)), (len(codes), k)
         values = aligned_empty((len(visits), k, LANES), codes.dtype)
         values[:], indices = largest(codes.dtype), aligned_empty(values.shape, np.int32)
-        tile_loop(step, _collect)(points, streamed(codes), visits, (values, indices, span.stop))
+        state = values, indices, span.stop
+        tile_loop(self.step, _collect)(self._side, streamed(codes), visits, state)
         scores, neighbours = np.empty(shape), np.empty(shape, np.int64)
         _by_query(values, indices, scores, neighbours)
         return scores, neighbours

@@ -9,13 +9,14 @@ import numpy as np
 from kernels.arrays import INT32_MAX, Array
 from kernels.jit import kernel
 from kernels.product import multiply, padded
-from kernels.search.codes import Coder
+from kernels.search.codes import Coder, OwnGrids, SharedGrid
 from kernels.search.metrics import Metric, Rows
 from kernels.search.rows import WIDEST_BYTES
 from kernels.simd.arithmetic import fma, sum_of
 from kernels.simd.memory import load_some, store_some, zeros
 
 PROJECTED_WIDTHS = (16, 32, 64, 96, 128, 192)
+FEW_COLUMNS = 16
 _LANES = 64
 
 
@@ -29,28 +30,32 @@ def sample(rows: Rows, count: int, offset: float = 0.0) -> Rows:
 
 def float_coder(points: Rows, metric: Metric) -> Coder:
     """Centre on a median, which ignores outliers and leaves sparse data sparse."""
-    values = sample(points, 15).as_float64()
-    centre = np.sort(values, axis=0)[len(values) // 2]
-    spread = float(np.sort(abs(values - centre).max(axis=1))[len(values) // 2])
-    return Coder(metric, len(centre), centre, 1 / spread if spread > 1e-100 else 1.0)
+    values = sample(points, 9).as_float64()
+    centre = np.sort(values.T)[:, len(values) // 2].copy()
+    spread = sorted(abs(values - centre).max(axis=1).tolist())[len(values) // 2]
+    gain = 2.0 ** -math.frexp(spread)[1] if spread > 1e-100 else 1.0
+    # Gaps between float32 numbers are as good in float32, unless the gain brings overflows back.
+    if points.values.itemsize < 8 and not metric.unit_rows and 1e-10 < gain < 1e10:
+        centre = centre.astype(np.float32)
+    return Coder(metric, len(centre), centre, gain)
 
 
-def _byte_coder(coder: Coder, queries: Rows, points: Rows) -> Coder:
+def _byte_coder(coder: Coder, queries: Rows, points: Rows) -> SharedGrid:
     """`coder`, rounding to bytes so that about one entry in a thousand is clipped."""
-    columns = coder.width if coder.basis is None else coder.basis.shape[1]
-    count = min(512, 24 + 2**13 // columns)
+    count = min(512, 24 + 2**13 // coder.columns)
     y = np.concatenate([coder.floats(sample(rows, count))[0] for rows in (queries, points)])
     shift = y.mean(axis=0, dtype=np.float64).astype(np.float32)
     sizes = abs(y - shift).reshape(-1)
     rank = int(0.999 * len(sizes))
     reach = max(float(np.partition(sizes, rank)[rank]), 1e-4)
-    return replace(coder, shift=shift, scale=float(np.float32(127 / reach)))
+    return SharedGrid(
+        **vars(coder) | {"scale": float(np.float32(127 / reach))}, shift=shift, top=127
+    )
 
 
-def _half_coder(in_bytes: Coder) -> Coder:
+def _half_coder(in_bytes: SharedGrid) -> SharedGrid:
     """The same code in int16, as finely as sums of squared gaps can fit an int32."""
-    assert in_bytes.shift is not None
-    top = math.isqrt(INT32_MAX // (4 * len(in_bytes.shift)))
+    top = math.isqrt(INT32_MAX // (4 * in_bytes.columns))
     return replace(in_bytes, top=top, scale=float(np.float32(in_bytes.scale * top / 127)))
 
 
@@ -129,5 +134,5 @@ def rounded_coders(plain: Coder, queries: Rows, points: Rows, project: bool) -> 
         yield from _projected_coders(plain, queries, points)
     if plain.width <= WIDEST_BYTES:
         yield (in_bytes := _byte_coder(plain, queries, points))
-        if squares and plain.width <= WIDEST_BYTES // 4:
-            yield _half_coder(in_bytes)
+        if squares:
+            yield _half_coder(in_bytes) if plain.width <= FEW_COLUMNS else OwnGrids(**vars(plain))

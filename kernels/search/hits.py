@@ -60,8 +60,11 @@ def collector(make_room: Any) -> Any:
 
 @inline
 def _keep_best(state: Any, query: int) -> None:
-    cut_back(state[0].lists, query)
-    state[0].lists.limits[query] -= 1  # points come in index order, so later ones lose ties
+    """Points come in index order, so later ones lose ties."""
+    lists = state[0].lists
+    cut_back(lists, query)
+    kth = lists.limits[query]
+    lists.limits[query] = kth - 1 if isinstance(kth, np.int32) else np.nextafter(kth, -1.0)
 
 
 collect_exact = collector(_keep_best)

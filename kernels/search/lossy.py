@@ -6,16 +6,17 @@ from typing import Any
 import numpy as np
 
 from kernels.arrays import Array
-from kernels.search.codes import Coder, Codes
+from kernels.search.codes import Coder, Codes, SharedGrid
 from kernels.search.hits import all_queries
 from kernels.search.metrics import Rows
 from kernels.search.panels import LANES, Panels, packed, pair_cost, streamed, with_terms
 from kernels.search.rescoring import Rescorer, Rescoring, collect_labelled_minima, rescorer
-from kernels.search.rows import capped_distance
-from kernels.search.screen import HIT_COST, Screen
+from kernels.search.rows import exact_distance
+from kernels.search.screen import Screen
 from kernels.search.shortlist import Seeding, best_of, new_shortlist
 from kernels.search.tile import panels_of, tile_loop
 
+_HIT_COST = 180  # in vector instructions, with its share of the rescoring
 _NONE = np.empty(0, np.int64)
 
 
@@ -37,7 +38,7 @@ class Lossy(Screen):
             return codes.words
 
         count, width = points.values.shape
-        panels = packed(count, coder.step, words_of, 2 * width)
+        panels = packed(count, coder.step, words_of, width + 20)
         return Lossy(points, coder.metric, coder, panels, max(errors), order, copies[order])
 
     def places(self, k: int) -> int:
@@ -50,18 +51,21 @@ class Lossy(Screen):
     def _start(self, queries: Rows, codes: Codes, span: slice, k: int) -> tuple[Rescorer, Any]:
         """The kernels that rescore these queries' hits, and their state."""
         count, bound = len(codes.words), self.coder.bound(codes, self.error)
-        hits = all_queries(new_shortlist(count, k, codes.words.dtype, 6 * k + 256), span)
+        # The dearer a rescoring is, the longer hits should wait for better ones.
+        room = min(span.stop - span.start, 256 + k * min(6 + self.coder.width // 32, 30))
+        dtype = np.int32 if isinstance(self.coder, SharedGrid) else np.float32
+        hits = all_queries(new_shortlist(count, k, dtype, room), span)
         best = new_shortlist(count, k, np.float64)
         rescoring = Rescoring(queries, self.points, self.order, best, *bound, self.metric.power)
-        return rescorer(capped_distance(self.metric, queries, self.points)), (hits, rescoring)
+        return rescorer(exact_distance(self.metric, queries, self.points)), (hits, rescoring)
 
     def search(self, queries: Any, span: slice, k: int) -> tuple[Array, Array]:
         codes, step = self.coder.encode(queries), self.coder.step
-        seeding = Seeding.of(span.stop - span.start, k, LANES, 3 * HIT_COST / self.pair_cost)
+        seeding = Seeding.of(span.stop - span.start, k, LANES, _HIT_COST / self.pair_cost)
         (collect, seed, finish), state = self._start(queries, codes, span, k)
         asked = with_terms(codes.words, step.query_term)
         panels = self.panels or streamed(self.points.values)
-        if seeding.each:
+        if seeding.each and span.stop - span.start > state[0].lists.room:
             label_mask = (1 << (seeding.each * LANES - 1).bit_length()) - 1
             minima = state[0].lists.values.view(np.int32), seeding.groups, label_mask
             visits = span.start // LANES + seeding.runs()

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kernels.arrays import Array
-from kernels.jit import helper, inline, kernel
+from kernels.jit import inline, kernel
 from kernels.search import steps
 from kernels.simd.arithmetic import convert, sqrt, sum_of
 from kernels.simd.block import Block
@@ -28,24 +28,24 @@ class Rows(NamedTuple):
 
     values: Array
     # These two are empty unless the metric has `unit_rows`.
-    squared_norms: Array = np.empty(0)
-    whole: Array = np.empty(0, bool)  # rows of whole numbers whose squared norm fits an int32
+    scales: Array = np.empty(0)  # 1 / length, or 0 for a row of zeros
+    whole_norms: Array = np.empty(0, np.int32)  # the squared length of whole numbers; else -1
 
     def part(self, rows: slice | Array) -> "Rows":
         values = self.values[rows] if isinstance(rows, slice) else self.values.take(rows, 0)
         values.setflags(write=False)
-        if not len(self.whole):
+        if not len(self.scales):
             return Rows(values)
-        return Rows(values, self.squared_norms[rows], self.whole[rows])
+        return Rows(values, self.scales[rows], self.whole_norms[rows])
 
     def as_float64(self) -> Array:
         """The rows as the metric compares them: scaled to length 1 if they have norms."""
-        if not len(self.squared_norms):
-            return self.values.astype(np.float64, copy=False)
-        return self.values / np.sqrt(np.where(self.squared_norms, self.squared_norms, 1.0))[:, None]
+        if len(self.scales):
+            return self.values * self.scales[:, None]
+        return self.values.astype(np.float64, copy=False)
 
 
-def _summed(add: Any, dtype: Any, lanes: int = 16) -> Any:
+def _summed(add: Any, dtype: Any) -> Any:
     """The sum over two rows' columns that `add(total, x, y, *extra)` builds up in `dtype`.
 
     The order is the same on every CPU, and nothing is fused, so float sums have the same bits
@@ -70,7 +70,7 @@ def _summed(add: Any, dtype: Any, lanes: int = 16) -> Any:
     def row_sum(a: Rows, i: int, b: Rows, j: int, extra: Any = ()) -> float:
         if a.values.shape[1] <= narrow:
             return sum_in(zeros(dtype, 1, few_lanes), a.values, i, b.values, j, extra)
-        return sum_in(zeros(dtype, 1, lanes), a.values, i, b.values, j, extra)
+        return sum_in(zeros(dtype, 1, 16), a.values, i, b.values, j, extra)
 
     return row_sum
 
@@ -96,30 +96,25 @@ _scaled_gaps = _summed(_add_scaled_gaps, np.float64)
 
 
 @inline
-def unit_scale(squared_norm: float) -> float:
-    return 1.0 / math.sqrt(squared_norm) if squared_norm else 0.0
-
-
-@inline
 def _gap_of_ratios(product: int, a: Rows, i: int, b: Rows, j: int) -> float:
     """2 - 2 cos from ratios of integers, so that equal angles tie exactly."""
-    norms = max(1, int(a.squared_norms[i]) * int(b.squared_norms[j]))
+    norms = max(1, np.int64(a.whole_norms[i]) * b.whole_norms[j])
     one_plus_cosine = 1.0 + math.sqrt(product * product / norms)
     if product <= 0:
         return 2.0 * one_plus_cosine
     return 2.0 * ((norms - product * product) / norms) / one_plus_cosine
 
 
-@helper
+@inline
 def _unit_gap(a: Rows, i: int, b: Rows, j: int) -> float:
     """2 - 2 cos, as the squared distance between unit vectors, which cannot cancel."""
-    if a.whole[i] and b.whole[j]:
+    if a.whole_norms[i] >= 0 and b.whole_norms[j] >= 0:
         return _gap_of_ratios(int(dot(a, i, b, j)), a, i, b, j)
-    scales = unit_scale(a.squared_norms[i]), unit_scale(b.squared_norms[j])
+    scales = a.scales[i], b.scales[j]
     return _scaled_gaps(a, i, b, j, scales) if scales[0] and scales[1] else 2.0
 
 
-@helper
+@inline
 def _unit_gap_of_bytes(a: Rows, i: int, b: Rows, j: int) -> float:
     return _gap_of_ratios(int(_byte_dot(a, i, b, j)), a, i, b, j)
 
@@ -149,7 +144,7 @@ class Metric(NamedTuple):
 
     distance: Any
     byte_distance: Any = None  # a faster form for two rows of the same integer type
-    rough_distance: Any = None  # the same sum in float32, to rule pairs out sooner
+    rough_add: Any = None  # what builds the same sum up, in any order and precision
     report: Callable[[Array], Array] = _unchanged
     integer_step: steps.Step | None = None
     float_step: steps.Step | None = None
@@ -161,7 +156,7 @@ class Metric(NamedTuple):
 _SQUARED = Metric(
     _summed(_add_squared_gaps, np.float64),
     _summed(_add_squared_gaps, np.int32),
-    _summed(steps.FLOAT_SQUARES.add, np.float32, 32),
+    steps.FLOAT_SQUARES.add,
     integer_step=steps.BYTE_SQUARES,
     float_step=steps.FLOAT_SQUARES,
     exact_step=steps.EXACT_SQUARES,
@@ -175,7 +170,7 @@ METRICS = {
     "manhattan": Metric(
         _summed(_add_gaps, np.float64),
         _summed(_add_gaps, np.int32),
-        _summed(_add_gaps, np.float32, 32),
+        _add_gaps,
         integer_step=steps.BYTE_GAPS,
         float_step=steps.FLOAT_GAPS,
         exact_step=steps.FLOAT_GAPS,
@@ -183,7 +178,6 @@ METRICS = {
     "cosine": _SQUARED._replace(
         distance=_unit_gap,
         byte_distance=_unit_gap_of_bytes,
-        rough_distance=None,
         exact_step=None,
         report=lambda scores: np.multiply(scores, 0.5, out=scores),
         unit_rows=True,
@@ -191,6 +185,7 @@ METRICS = {
     "hamming": Metric(
         _differing_bits,
         _differing_bits,
+        _add_differing_bits,
         report=lambda scores: scores.astype(np.int32, copy=False),
         integer_step=steps.HAMMING,
     ),

@@ -6,10 +6,10 @@ from numpy.typing import DTypeLike
 from kernels.arrays import Array
 from kernels.jit import inline
 from kernels.parallel import run_all, split
-from kernels.search.codes import lossless_codes
+from kernels.search.lossless import lossless_codes
 from kernels.search.metrics import Metric, Rows
 from kernels.search.panels import packed, pair_cost
-from kernels.search.rows import are_integers, capped_distance, check_rows, finite_bound
+from kernels.search.rows import are_integers, check_rows, exact_distance, finite_bound
 from kernels.search.rowwise import row_loop
 from kernels.search.tile import ROWS, fill_scores
 
@@ -22,7 +22,7 @@ def _keep(out: Array, row: int, score: float, point: int) -> None:
 
 
 def _row_by_row(a: Rows, b: Rows, metric: Metric, out: Array) -> None:
-    scan, no_caps = row_loop(capped_distance(metric, a, b), _keep), np.full(len(out), np.inf)
+    scan, no_caps = row_loop(exact_distance(metric, a, b), _keep), np.full(len(out), np.inf)
 
     def fill(span: slice) -> None:
         if not scan(a, b, (span.start, span.stop), finite_bound(b), no_caps, out):
@@ -33,19 +33,16 @@ def _row_by_row(a: Rows, b: Rows, metric: Metric, out: Array) -> None:
 
 
 def _in_tiles(a: Rows, b: Rows, metric: Metric, out: Array) -> None:
-    lossless, (total, width) = are_integers(a, b) and not metric.unit_rows, b.values.shape
-    step = metric.integer_step if lossless else metric.float_step
+    integers, (total, width) = are_integers(a, b) and not metric.unit_rows, b.values.shape
+    step = metric.integer_step if integers else metric.float_step
     assert step is not None
 
-    def codes(rows: Rows) -> Array:
-        return lossless_codes(rows.values) if lossless else rows.as_float64()
-
-    panels = packed(total, step, lambda rows: codes(b.part(rows)), width)
+    panels = packed(total, step, lambda rows: lossless_codes(b.part(rows), integers), width)
 
     def fill(rows: slice) -> None:
-        block = fill_scores(codes(a.part(rows)), panels, step, out[rows])
+        block = fill_scores(lossless_codes(a.part(rows), integers), panels, step, out[rows])
         if metric.unit_rows:  # a zero row is at a right angle to everything
-            block[a.squared_norms[rows] == 0] = block[:, b.squared_norms == 0] = 2.0
+            block[a.scales[rows] == 0] = block[:, b.scales == 0] = 2.0
         metric.report(block)
 
     cost = total * (pair_cost(panels.source) + 2)

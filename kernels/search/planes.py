@@ -37,6 +37,7 @@ from kernels.simd.positions import append_positions
 
 _WORDS = target.REGISTER_BYTES // 4
 PANEL = 32 * _WORDS
+MOST_WORDS = 256  # so that a panel fits the second-level cache
 MOST_K = 32  # hits are dear to read out, so more neighbours go through the tile loop
 _BATCH = 32  # planes added between two visits to the higher digits
 _PER_ENTRY = 4  # plane numbers in each uint64 of a list

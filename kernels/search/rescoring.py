@@ -94,8 +94,8 @@ def rescorer(distance: Any) -> Rescorer:
                 if hit + _AHEAD < count:
                     _fetch(rescoring.points.values, _point_at(rescoring, places[hit + _AHEAD]))
                 if hit >= 0:
-                    point, cap = _point_at(rescoring, places[hit]), best.limits[query]
-                    score = distance(rescoring.queries, query, rescoring.points, point, cap)
+                    point = _point_at(rescoring, places[hit])
+                    score = distance(rescoring.queries, query, rescoring.points, point)
                     add(best, query, score, point)
                     if best.counts[query] > best.room:
                         cut_back(best, query)

@@ -1,13 +1,13 @@
 """Bringing what callers pass into the narrowest exact form: bits, bytes or floats."""
 
-from functools import cache
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from kernels.arrays import INT32_MAX, Array, frozen, one_of, refuse_entries
 from kernels.finite import LARGEST_FLOAT, check_finite, holds_everywhere
-from kernels.jit import inline, kernel
+from kernels.jit import kernel
 from kernels.parallel import run_all, split
 from kernels.search.bits import Bits, pack_bits
 from kernels.search.metrics import BIT_METRICS, METRICS, Metric, Rows, dot
@@ -29,14 +29,18 @@ def _copy_as_bytes(flat: Array, out: Array) -> bool:
 
 
 @kernel
-def _sum_squares(rows: Rows) -> None:
-    for row in range(len(rows.values)):
-        rows.squared_norms[row] = dot(rows, row, rows, row)
-        rows.whole[row] = rows.squared_norms[row] < 2**31
-        for value in rows.values[row]:
-            if value != np.floor(value):
-                rows.whole[row] = False
-                break
+def _measure(rows: Rows) -> bool:
+    """Fill in the rows' norms, and tell whether all are far from overflow and underflow."""
+    ordinary = True
+    for row in range(np.uint64(len(rows.values))):
+        square = dot(rows, row, rows, row)
+        ordinary &= LARGEST**-2 <= square < LARGEST**2
+        rows.scales[row] = 1 / math.sqrt(square) if square else 0.0
+        whole = square < INT32_MAX and square == np.floor(square)
+        for value in rows.values[row, : rows.values.shape[1] * whole]:
+            whole &= value == np.floor(value)
+        rows.whole_norms[row] = square if whole else -1
+    return ordinary
 
 
 def _as_bytes(values: Array) -> Array | None:
@@ -61,7 +65,7 @@ def _narrowest(matrix: Array) -> Array:
 
 def finite_bound(rows: Rows) -> float:
     """The largest magnitude that entries may have; 0 if they need no check."""
-    needs_check = rows.values.dtype.kind == "f" and not len(rows.squared_norms)
+    needs_check = rows.values.dtype.kind == "f" and not len(rows.scales)
     return min(LARGEST, LARGEST_FLOAT[rows.values.itemsize]) if needs_check else 0.0
 
 
@@ -72,13 +76,15 @@ def check_rows(name: str, rows: Rows) -> Rows:
 
 
 def _with_norms(name: str, values: Array) -> Rows:
-    rows = Rows(values, np.empty(len(values)), np.empty(len(values), bool))
-    run_all(lambda part: _sum_squares(rows.part(part)), split(len(values), values.shape[1] / 2))
-    if not rows.squared_norms.max(initial=0) < LARGEST**2:
-        check_finite(name, values, LARGEST)
-    if (tiny := rows.squared_norms < LARGEST**-2).any():  # their squares underflow
-        rule = f"have lengths of 0 or above {1 / LARGEST}"
-        refuse_entries(name, values, tiny[:, None] & (values != 0), rule)
+    rows = Rows(values, np.empty(len(values)), np.empty(len(values), np.int32))
+    shares = split(len(values), 20 + values.shape[1] / 2)
+    if not all(run_all(lambda part: _measure(rows.part(part)), shares)):
+        if values.dtype.kind == "f" and not (rows.scales > 1 / LARGEST).all():
+            check_finite(name, values, LARGEST)
+        tiny = (rows.scales == 0) | (rows.scales > LARGEST)  # their squares underflow
+        if values[tiny].any():
+            rule = f"have lengths of 0 or above {1 / LARGEST}"
+            refuse_entries(name, values, tiny[:, None] & (values != 0), rule)
     return rows
 
 
@@ -119,22 +125,5 @@ def are_integers(a: Rows, b: Rows) -> bool:
     return bool(dtype == b.values.dtype and (narrow or dtype == np.int32))
 
 
-@cache
-def _capped(exact: Any, rough: Any) -> Any:
-    @inline
-    def distance(a: Rows, i: int, b: Rows, j: int, cap: float) -> float:
-        if rough is not None and a.values.shape[1] >= 8 and cap < 1e37:
-            # A float32 sum of n terms is within n roundings of the truth, underflow aside.
-            margin = cap * (a.values.shape[1] + 8) * 2.0**-23 + 1e-30
-            if rough(a, i, b, j) > cap + margin:
-                return np.inf
-        return exact(a, i, b, j)
-
-    return distance
-
-
-def capped_distance(metric: Metric, a: Rows, b: Rows) -> Any:
-    """The exact distance with one more argument, a cap: above that it may answer infinity."""
-    single = np.result_type(a.values, b.values) == np.float32
-    exact = (are_integers(a, b) and metric.byte_distance) or metric.distance
-    return _capped(exact, metric.rough_distance if single else None)
+def exact_distance(metric: Metric, a: Rows, b: Rows) -> Any:
+    return (are_integers(a, b) and metric.byte_distance) or metric.distance

@@ -5,10 +5,12 @@ the form `term(query) + term(point) - 2 * total`, which is exact while the score
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from kernels.jit import inline
-from kernels.simd.arithmetic import fma, magnitude
+from kernels.simd.arithmetic import convert, fma, magnitude, reinterpret
 from kernels.simd.block import Block
 from kernels.simd.packed import BYTE_BIAS, add_bits, add_bytes, dot_bytes, dot_halves, min_bytes
 
@@ -17,14 +19,23 @@ class Step(NamedTuple):
     """The arithmetic of one metric on one kind of code."""
 
     add: Callable[[Block, Block, Block], Block]
-    finish: Callable[[Block, Block, Block], Block]
+    finish: Callable[[Block, Any, Any], Block]  # given the points' and the queries' terms
     point_term: Callable[[Block, Block], Block] | None = None
     query_term: Callable[[Block, Block], Block] | None = None
+    scaled: bool = False  # whether the terms are instead the last two words of each code
 
 
 @inline
 def _from_terms(total: Block, points: Block, queries: Block) -> Block:
     return points + queries - (total + total)
+
+
+@inline
+def _from_scaled_terms(total: Block, points: Any, queries: Any) -> Block:
+    spacings = reinterpret(points[0]) * (-2.0 * reinterpret(queries[0]))
+    return fma(
+        convert(total, np.float32), spacings, reinterpret(points[1]) + reinterpret(queries[1])
+    )
 
 
 @inline
@@ -98,6 +109,7 @@ HAMMING = Step(_shared_bits, _from_terms, _bit_count, _bit_count)
 # (p - q)² = p² + q² - 2 p q
 BYTE_SQUARES = Step(_byte_products, _from_terms, _byte_squares, _byte_squares_unbiasing)
 HALF_SQUARES = Step(_half_products, _from_terms, _half_squares, _half_squares)
+SCALED_SQUARES = Step(_half_products, _from_scaled_terms, scaled=True)
 # |p - q| = p + q - 2 min(p, q)
 BYTE_GAPS = Step(_byte_minima, _from_terms, _byte_sum, _byte_sum)
 FLOAT_SQUARES = Step(_squared_gaps, _as_summed)

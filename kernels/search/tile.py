@@ -34,20 +34,25 @@ def _tile_of(_: Any, codes: Any) -> Any:
 def tile_loop(step: Step, collect: Any) -> Any:
     """A kernel that hands each tile to `collect(state, scores, first_row, panel, visit)`."""
     add, finish, fill = step.add, step.finish, panel_filler(step.point_term)
+    scaled, last_words = step.scaled, 2 * step.scaled
 
     @inline
     def score_run(
         like: Block, queries: Any, row: int, points: Panels, visits: Array, first: int, state: Any
     ) -> None:
-        codes, query_terms = queries
+        (codes, query_terms), end = queries, queries[0].shape[1] - last_words
         for visit in range(first, min(first + points.run, len(visits))):
             panel, total = visits[np.uint64(visit)], like
             slot = visit - first if len(points.source) else panel
-            for word in range(codes.shape[1]):
-                words = load(points.words, (slot, word, 0), like)
-                total = add(total, words, spread(codes, (row, word), like))
-            terms = load(points.terms, (slot, 0), like), spread(query_terms, row, like)
-            collect(state, finish(total, *terms), row, panel, visit)
+            words = points.words[np.uint64(slot)]
+            for word in range(end):
+                total = add(total, load(words, (word, 0), like), spread(codes, (row, word), like))
+            if scaled:
+                theirs = load(words, (end, 0), like), load(words, (end + 1, 0), like)
+                ours = spread(codes, (row, end), like), spread(codes, (row, end + 1), like)
+            else:
+                theirs, ours = load(points.terms, (slot, 0), like), spread(query_terms, row, like)
+            collect(state, finish(total, theirs, ours), row, panel, visit)
 
     @kernel
     def scan(queries: Any, points: Panels, visits: Array, state: Any) -> None:

@@ -132,7 +132,7 @@ def reinterpret(_: Any, block: Any) -> Any:
     return _recast(block, other, "bitcast")
 
 
-_add = partial(_instruction, ("fadd", "add"))
+add_vectors = partial(_instruction, ("fadd", "add"))
 
 
 def _across_lanes(combine: Any) -> Any:
@@ -152,7 +152,7 @@ def _across_lanes(combine: Any) -> Any:
     return intrinsic(typer)
 
 
-sum_of = _across_lanes(_add)
+sum_of = _across_lanes(add_vectors)
 min_of = _across_lanes(minimum)
 
 
@@ -170,7 +170,7 @@ def _along_rows(combine: Any) -> Any:
     return operation(reduce_row)
 
 
-row_sums = _along_rows(_add)
+row_sums = _along_rows(add_vectors)
 row_maxima = _along_rows(maximum)
 
 

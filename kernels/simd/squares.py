@@ -5,6 +5,7 @@ from typing import Any
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from kernels.simd.arithmetic import add_vectors
 from kernels.simd.block import BlockType, pieces_of, shuffle
 
 # Three rounds weave pairs of rows together, in the patterns that CPUs have instructions for. Each
@@ -37,12 +38,14 @@ def transposed(_: Any, block: Any) -> Any:
 
 @intrinsic
 def totals_of_rows(_: Any, block: Any) -> Any:
-    """One row, with the sum of the integers of row r in lane r."""
+    """One row, with the sum of row r in lane r."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         rows = pieces_of(builder, values[0])
         for stage in range(3):
-            rows = [builder.add(*pair) for pair in _woven(builder, rows, stage)]
+            rows = [
+                add_vectors(builder, block.dtype, *pair) for pair in _woven(builder, rows, stage)
+            ]
         return cgutils.pack_array(builder, rows)
 
     one_row = BlockType(block.dtype, 1, 8)

@@ -1,4 +1,4 @@
-"""Every lossy screen is forced on data built to break its bound, whatever the plan would pick."""
+"""Every screen is forced on data built to break its bound, whatever the plan would pick."""
 
 import numpy as np
 import pytest
@@ -6,8 +6,12 @@ import pytest
 import kernels
 from kernels.search import fitting, plan
 from kernels.search.cells import Cells
-from kernels.search.codes import Coder
+from kernels.search.codes import Coder, SharedGrid
+from kernels.search.duplicates import earlier_copies
+from kernels.search.few_points import FewPoints
+from kernels.search.lossless import Lossless
 from kernels.search.lossy import Lossy
+from kernels.search.metrics import NARROW
 from kernels.search.nearest import nearest
 from kernels.search.rows import Space
 from kernels.search.rowwise import RowByRow
@@ -44,19 +48,30 @@ ATTACKS = {
 
 def all_screens(points, metric):
     plain = fitting.float_coder(points, metric)
+    yield RowByRow(points, metric)
     yield Lossy.of(points, plain)
+    yield Lossy.of(points, plain, earlier_copies(points))
+    if metric.exact_step and plain.width <= NARROW:
+        yield Lossless(points, metric, integers=False)
+        yield FewPoints(points, metric, integers=False)
     if points.values.dtype == np.float32 and not metric.unit_rows:
         yield Lossy(points, metric, Coder(metric, plain.width))
     for coder in fitting.rounded_coders(plain, points, points, project=True):
         yield Lossy.of(points, coder)
-        if metric.power == 2:
+        if metric.power == 2 and isinstance(coder, SharedGrid):
             yield Cells.around(32, points, coder)
 
 
 @pytest.mark.parametrize("attack", ATTACKS)
 @pytest.mark.parametrize(
     ("metric", "dtype"),
-    [("euclidean", "f4"), ("euclidean", "f8"), ("manhattan", "f4"), ("cosine", "f8")],
+    [
+        ("euclidean", "f4"),
+        ("euclidean", "f8"),
+        ("manhattan", "f4"),
+        ("cosine", "f8"),
+        ("cosine", "f4"),
+    ],
 )
 @pytest.mark.parametrize("width", [3, 101])
 def test_no_screen_loses_a_neighbour(attack, metric, dtype, width):
@@ -64,10 +79,10 @@ def test_no_screen_loses_a_neighbour(attack, metric, dtype, width):
     rows = ATTACKS[attack](random, low_rank(random, 1100, width)).astype(dtype)
     space, k = Space.of(metric, rows), int(random.choice([1, 3, 40]))
     queries, points = space.rows("queries", rows[:100]), space.rows("points", rows[50:])
-    scores, indices = nearest(queries, RowByRow(points, space.metric), k)
+    scores, indices = nearest(queries, RowByRow(points, space.metric._replace(rough_add=None)), k)
     for screen in all_screens(points, space.metric):
         found = nearest(queries, screen, k)
-        np.testing.assert_array_equal(found, (scores, indices))
+        np.testing.assert_array_equal(found, (scores, indices), type(screen).__name__)
     if not (
         metric == "cosine"
         and attack in ("near ties", "large offset", "far clusters", "one wild column")

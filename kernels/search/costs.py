@@ -1,0 +1,94 @@
+"""Rough counts of the CPU cycles that each screen needs. The factors are fitted to timings."""
+
+import math
+
+from kernels.arrays import Array, round_up
+from kernels.search.panels import LANES
+from kernels.search.planes import PANEL
+from kernels.simd import target
+
+_WORD = 1 / 13 if target.AVX512 else 1 / 5  # one word of one pair in the tile loop
+_CALLS = 100_000  # the Python around a few kernels
+_CACHE_BYTES = 16 << 20
+
+
+class Costs:
+    def __init__(self, batch: int, points: Array, k: int, integers: bool, unit_rows: bool) -> None:
+        self.batch, self.k, (self.count, self.width) = batch, k, points.shape
+        self.row_bytes, self.bits = self.width * points.itemsize, points.dtype.char == "i"
+        self.exact = 15 + 25 * unit_rows + self.width * (0.15 if integers else 0.4)
+        self.checking = 0 if integers or unit_rows else self.count * self.row_bytes / 16
+        self.coding = 40 + self.width * (0.6 if points.itemsize < 8 and not unit_rows else 1.2)
+        # In words of the tile loop: bits take three instructions, and float64 six.
+        self.final_words = self.width * (1.5 if self.bits else 0.25 if integers else 3.5)
+
+    def _hits(self, early: int) -> float:
+        """How many points pass a limit that follows the best `early` of them."""
+        early = min(self.count, early)
+        return early * (1 + math.log(self.count / early))
+
+    def _scan(self, words: float, share: float = 1) -> float:
+        pairs = self.batch * round_up(self.count, LANES) * share
+        return (
+            self.checking
+            + (self.count + self.batch) * (words / 2 + 5)
+            + pairs * (words + 2) * _WORD
+        )
+
+    def _choosing(self) -> float:
+        return _CALLS + self.batch * (300 + 40 * self._hits(self.k))
+
+    def _rescoring(self, survivors: float) -> float:
+        size = self.count * self.row_bytes
+        waiting = 400 + self.row_bytes / 3 if size > _CACHE_BYTES else self.row_bytes / 16
+        seeding = self.k * (self.count > 256 + 6 * self.k)
+        rescored = seeding + max(self.k, 1.5 * survivors - self.k / 2)
+        return _CALLS + 1.5 * self._choosing() + self.batch * rescored * (60 + self.exact + waiting)
+
+    def row_by_row(self) -> float:
+        sifting = 3 + max(self.row_bytes / 24, self.width / 7)
+        return self.batch * (self.count * sifting + self._hits(2 * self.k + 12) * (self.exact + 30))
+
+    def lossless(self) -> float:
+        return self._scan(self.final_words) + self._choosing()
+
+    def few_points(self) -> float:
+        registers = 1 if self.final_words < 2 * self.width else 2
+        carrying = self._hits(16 * self.k) * (self.k + 4) * registers * 5 * _WORD
+        scan = self._scan(self.final_words) * (1 + 24 / self.batch)
+        return _CALLS + scan + self.batch * carrying
+
+    def planes(self) -> float:
+        scan = self._scan(0.7 * self.width + 4) * round_up(self.count, PANEL) / self.count
+        return scan + (self.count + self.batch) * (4 * self.width + 30) + 2 * self._choosing()
+
+    def floats(self, coded: bool) -> float:
+        coding = coded * (4 * _CALLS + (self.count + self.batch) * self.coding)
+        return coding + self._scan(1.3 * self.width) + self._rescoring(0)
+
+    def _rounding(self, projecting: int) -> float:
+        each = 1.5 * self.coding + projecting * _WORD
+        return 4 * _CALLS + (self.count + self.batch) * each
+
+    def rounded(self, words: float, projecting: int, survivors: float) -> float:
+        """`projecting` counts the multiply-adds that make one row's code."""
+        return self._rounding(projecting) + self._scan(words) + self._rescoring(survivors)
+
+    def in_cells(
+        self, cells: int, columns: int, words: float, projecting: int, survivors: float
+    ) -> float:
+        sorting = 45 * _CALLS + (self.count + self.batch) * (cells * (words + 6) * _WORD + 60)
+        visiting = self.batch * (3000 + 20 * cells + 15 * self.count / cells)
+        scan = self._scan(words, share=min(0.5, 0.002 * 2 ** min(columns, 8)))
+        return self._rounding(projecting) + sorting + visiting + scan + self._rescoring(survivors)
+
+    def worth_a_look(self, cost: float) -> bool:
+        return cost > 20 * _CALLS
+
+    def worth_a_trial(self, cost: float) -> bool:
+        """Shorter codes save on the scan alone, and they too have to be made."""
+        saving = cost - self._rescoring(0) - self._rounding(0) - self.checking
+        return saving > 70 * _CALLS + 3000 * self.width
+
+    def worth_projecting(self) -> bool:
+        return self.batch * self.count * _WORD > 2_500_000
