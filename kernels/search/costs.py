@@ -18,9 +18,9 @@ class Costs:
         self.row_bytes, self.bits = self.width * points.itemsize, points.dtype.char == "i"
         self.exact = 15 + 25 * unit_rows + self.width * (0.15 if integers else 0.4)
         self.checking = 0 if integers or unit_rows else self.count * self.row_bytes / 16
-        self.coding = 40 + self.width * (0.6 if points.itemsize < 8 and not unit_rows else 1.2)
+        self.coding = 40 + self.width * (1.1 if points.itemsize < 8 and not unit_rows else 1.8)
         # In words of the tile loop: bits take three instructions, and float64 six.
-        self.final_words = self.width * (1.5 if self.bits else 0.25 if integers else 3.5)
+        self.final_words = self.width * (1.5 if self.bits else 0.25 if integers else 3.8)
 
     def _hits(self, early: int) -> float:
         """How many points pass a limit that follows the best `early` of them."""
@@ -36,39 +36,40 @@ class Costs:
         )
 
     def _choosing(self) -> float:
-        return _CALLS + self.batch * (300 + 40 * self._hits(self.k))
+        return _CALLS + self.batch * (50 + 50 * self._hits(self.k))
 
     def _rescoring(self, survivors: float) -> float:
         size = self.count * self.row_bytes
-        waiting = 400 + self.row_bytes / 3 if size > _CACHE_BYTES else self.row_bytes / 16
+        waiting = 400 + self.row_bytes / 3 if size > _CACHE_BYTES else self.row_bytes / 32
         seeding = self.k * (self.count > 256 + 6 * self.k)
         rescored = seeding + max(self.k, 1.5 * survivors - self.k / 2)
-        return _CALLS + 1.5 * self._choosing() + self.batch * rescored * (60 + self.exact + waiting)
+        return 1.7 * self._choosing() + self.batch * (800 + rescored * (40 + self.exact + waiting))
 
     def row_by_row(self) -> float:
-        sifting = 3 + max(self.row_bytes / 24, self.width / 7)
-        return self.batch * (self.count * sifting + self._hits(2 * self.k + 12) * (self.exact + 30))
+        sifting = 3.5 + max(self.row_bytes / 24, self.width / 5)
+        return self.batch * (self.count * sifting + self._hits(2 * self.k + 12) * (self.exact + 40))
 
     def lossless(self) -> float:
         return self._scan(self.final_words) + self._choosing()
 
     def few_points(self) -> float:
         registers = 1 if self.final_words < 2 * self.width else 2
-        carrying = self._hits(16 * self.k) * (self.k + 4) * registers * 5 * _WORD
+        carrying = self._hits(16 * self.k) * (self.k + 3) * registers * 2.6 * _WORD
         scan = self._scan(self.final_words) * (1 + 24 / self.batch)
         return _CALLS + scan + self.batch * carrying
 
     def planes(self) -> float:
-        scan = self._scan(0.7 * self.width + 4) * round_up(self.count, PANEL) / self.count
-        return scan + (self.count + self.batch) * (4 * self.width + 30) + 2 * self._choosing()
+        scan = self._scan(0.55 * self.width + 2) * round_up(self.count, PANEL) / self.count
+        packing = (self.count + self.batch) * (4 * self.width + 10)
+        return scan + packing + 1.5 * self._choosing() + 800 * self.batch
 
     def floats(self, coded: bool) -> float:
-        coding = coded * (4 * _CALLS + (self.count + self.batch) * self.coding)
-        return coding + self._scan(1.3 * self.width) + self._rescoring(0)
+        coding = coded * (2 * _CALLS + (self.count + self.batch) * self.coding)
+        return coding + self._scan(1.7 * self.width) + self._rescoring(0)
 
     def _rounding(self, projecting: int) -> float:
-        each = 1.5 * self.coding + projecting * _WORD
-        return 4 * _CALLS + (self.count + self.batch) * each
+        each = 1.2 * self.coding + projecting * _WORD
+        return 2 * _CALLS + (self.count + self.batch) * each
 
     def rounded(self, words: float, projecting: int, survivors: float) -> float:
         """`projecting` counts the multiply-adds that make one row's code."""

@@ -26,23 +26,22 @@ class Lossy(Screen):
     panels: Panels | None = None  # None if float32 rows are their own codes
     error: float = 0.0  # the largest rounding error of any point's code
     order: Array = field(default_factory=_NONE.view)  # the point at each place, if they differ
-    copies: Array = field(default_factory=_NONE.view)  # earlier ones of each, if sorted by that
 
     @staticmethod
-    def of(points: Rows, coder: Coder, copies: Array = _NONE) -> "Lossy":
-        order, errors = np.argsort(copies, kind="stable"), []
+    def of(points: Rows, coder: Coder) -> "Lossy":
+        errors = []
 
         def words_of(rows: slice) -> Array:
-            codes = coder.encode(points.part(order[rows] if len(order) else rows))
+            codes = coder.encode(points.part(rows))
             errors.append(float(codes.errors.max(initial=0)))
             return codes.words
 
         count, width = points.values.shape
         panels = packed(count, coder.step, words_of, width + 20)
-        return Lossy(points, coder.metric, coder, panels, max(errors), order, copies[order])
+        return Lossy(points, coder.metric, coder, panels, max(errors))
 
-    def places(self, k: int) -> int:
-        return int(self.copies.searchsorted(k)) if len(self.copies) else len(self.points.values)
+    def is_prepared_for(self, k: int) -> bool:
+        return self.panels is not None
 
     @property
     def pair_cost(self) -> float:

@@ -28,7 +28,7 @@ def _query_blocks(count: int, places: int, pair_cost: float, k: int) -> list[sli
 
 
 def _sharing_queries(queries: Rows, screen: Screen, k: int) -> tuple[Array, Array]:
-    count, places = len(queries.values), screen.places(k)
+    count, places = len(queries.values), screen.places
     scores, indices = np.empty((count, k)), np.empty((count, k), np.int64)
     asked, order = screen.arrange(queries)
 
@@ -42,7 +42,7 @@ def _sharing_queries(queries: Rows, screen: Screen, k: int) -> tuple[Array, Arra
 
 def _sharing_points(queries: Rows, screen: Screen, k: int) -> tuple[Array, Array]:
     asked = screen.arrange(queries)[0]
-    spans = split(screen.places(k), screen.pair_cost * (len(queries.values) + 3), PANEL)
+    spans = split(screen.places, screen.pair_cost * (len(queries.values) + 3), PANEL)
     found = run_all(lambda span: screen.search(asked, span, min(k, span.stop - span.start)), spans)
     return merged(found, k)
 

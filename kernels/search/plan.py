@@ -14,7 +14,7 @@ import numpy as np
 from kernels.search.cells import Cells, cell_count
 from kernels.search.codes import Coder, OwnGrids, SharedGrid
 from kernels.search.costs import Costs
-from kernels.search.duplicates import are_repetitive, earlier_copies
+from kernels.search.duplicates import Thinned, without_spare_copies
 from kernels.search.few_points import MOST_POINTS, FewPoints
 from kernels.search.fitting import FEW_COLUMNS, float_coder, rounded_coders, sample
 from kernels.search.lossless import Lossless
@@ -130,8 +130,11 @@ def choose_screen(queries: Rows, points: Rows, metric: Metric, k: int, batch: in
     if best[0] == plan.costs.row_by_row():
         return best[1]()
     check_rows("points", points)
-    if not plan.integers and plan.costs.worth_a_look(best[0]) and are_repetitive(points):
-        return Lossy.of(points, float_coder(points, metric), earlier_copies(points))
+    if not plan.integers and plan.costs.worth_a_look(best[0]):
+        most_k = 2 * k  # with some room, for an index
+        if (kept := without_spare_copies(points, most_k)) is not None:
+            inner = choose_screen(queries, points.part(kept), metric, k, batch)
+            return Thinned(points, metric, inner, kept, most_k)
     if metric.float_step and plan.costs.worth_a_trial(best[0]):
         best = plan.after_trials(plain)
     return best[1]()
@@ -139,8 +142,6 @@ def choose_screen(queries: Rows, points: Rows, metric: Metric, k: int, batch: in
 
 def screen_for(queries: Rows, prepared: Screen, k: int) -> Screen:
     """An index's screen if it holds codes that cost time to make; otherwise a fresh plan."""
-    if isinstance(prepared, Lossy) and prepared.panels:
-        return prepared
-    if isinstance(prepared, Planes) and k <= MOST_K:
+    if prepared.is_prepared_for(k):
         return prepared
     return choose_screen(queries, prepared.points, prepared.metric, k, len(queries.values))

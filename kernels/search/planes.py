@@ -219,6 +219,9 @@ class Planes(Screen):
     def pair_cost(self) -> float:
         return self.panels.shape[1] / (_WORDS * PANEL)
 
+    def is_prepared_for(self, k: int) -> bool:
+        return k <= MOST_K
+
     def search(self, queries: Rows, span: slice, k: int) -> tuple[Array, Array]:
         words, ones = with_terms(queries.values, HAMMING.query_term)
         width, pairs = 32 * words.shape[1], (len(words) + 1) // 2

@@ -25,9 +25,13 @@ class Screen(ABC):
     def search(self, queries: Any, span: slice, k: int) -> tuple[Array, Array]:
         """On one thread, the scores and indices of the k nearest among the places in `span`."""
 
-    def places(self, k: int) -> int:
-        """How many places have to be searched."""
+    @property
+    def places(self) -> int:
         return len(self.points.values)
+
+    def is_prepared_for(self, k: int) -> bool:
+        """Whether it holds work that a later search for `k` neighbours should not do again."""
+        return False
 
     def arrange(self, queries: Rows) -> tuple[Any, Array | None]:
         """What `search` takes parts of, and the order of queries that suits it, if any does."""

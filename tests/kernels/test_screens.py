@@ -7,7 +7,6 @@ import kernels
 from kernels.search import fitting, plan
 from kernels.search.cells import Cells
 from kernels.search.codes import Coder, SharedGrid
-from kernels.search.duplicates import earlier_copies
 from kernels.search.few_points import FewPoints
 from kernels.search.lossless import Lossless
 from kernels.search.lossy import Lossy
@@ -50,7 +49,6 @@ def all_screens(points, metric):
     plain = fitting.float_coder(points, metric)
     yield RowByRow(points, metric)
     yield Lossy.of(points, plain)
-    yield Lossy.of(points, plain, earlier_copies(points))
     if metric.exact_step and plain.width <= NARROW:
         yield Lossless(points, metric, integers=False)
         yield FewPoints(points, metric, integers=False)
