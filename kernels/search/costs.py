@@ -32,7 +32,7 @@ class Costs:
         return (
             self.checking
             + (self.count + self.batch) * (words / 2 + 5)
-            + pairs * (words + 2) * _WORD
+            + pairs * (words + 3) * _WORD
         )
 
     def _choosing(self) -> float:
@@ -73,13 +73,14 @@ class Costs:
 
     def rounded(self, words: float, projecting: int, survivors: float) -> float:
         """`projecting` counts the multiply-adds that make one row's code."""
-        return self._rounding(projecting) + self._scan(words) + self._rescoring(survivors)
+        seeding = self.batch * min(400 * self.k, self.count * (words + 8) * _WORD)
+        return self._rounding(projecting) + self._scan(words) + seeding + self._rescoring(survivors)
 
     def in_cells(
         self, cells: int, columns: int, words: float, projecting: int, survivors: float
     ) -> float:
         sorting = 45 * _CALLS + (self.count + self.batch) * (cells * (words + 6) * _WORD + 60)
-        visiting = self.batch * (3000 + 20 * cells + 15 * self.count / cells)
+        visiting = self.batch * (2000 + 15 * cells + 15 * self.count / cells)
         scan = self._scan(words, share=min(0.5, 0.002 * 2 ** min(columns, 8)))
         return self._rounding(projecting) + sorting + visiting + scan + self._rescoring(survivors)
 
@@ -89,7 +90,7 @@ class Costs:
     def worth_a_trial(self, cost: float) -> bool:
         """Shorter codes save on the scan alone, and they too have to be made."""
         saving = cost - self._rescoring(0) - self._rounding(0) - self.checking
-        return saving > 70 * _CALLS + 3000 * self.width
+        return saving > 70 * _CALLS + 30_000 * self.width
 
     def worth_projecting(self) -> bool:
         return self.batch * self.count * _WORD > 2_500_000

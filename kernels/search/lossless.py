@@ -14,11 +14,9 @@ from kernels.search.hits import all_queries, collect_exact, collect_minima, seed
 from kernels.search.metrics import Rows
 from kernels.search.panels import LANES, pair_cost, streamed, with_terms
 from kernels.search.screen import Screen
-from kernels.search.shortlist import Seeding, best_of, new_shortlist
+from kernels.search.shortlist import best_of, new_shortlist
 from kernels.search.steps import Step
 from kernels.search.tile import panels_of, tile_loop
-
-_HIT_COST = 60  # in vector instructions
 
 
 def as_words(values: Array) -> Array:
@@ -59,7 +57,7 @@ class Lossless(Screen):
 
     def search(self, queries: Rows, span: slice, k: int) -> tuple[Array, Array]:
         step, count = self.step, len(queries.values)
-        seeding = Seeding.of(span.stop - span.start, k, LANES, _HIT_COST / self.pair_cost)
+        seeding = self.seeding(span, k)
         lists = new_shortlist(count, k, self._source.dtype)
         asked = with_terms(lossless_codes(queries, self.integers), step.query_term)
         panels = streamed(self._source, _sign_flips(self.points.values))

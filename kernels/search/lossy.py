@@ -13,10 +13,9 @@ from kernels.search.panels import LANES, Panels, packed, pair_cost, streamed, wi
 from kernels.search.rescoring import Rescorer, Rescoring, collect_labelled_minima, rescorer
 from kernels.search.rows import exact_distance
 from kernels.search.screen import Screen
-from kernels.search.shortlist import Seeding, best_of, new_shortlist
+from kernels.search.shortlist import best_of, new_shortlist
 from kernels.search.tile import panels_of, tile_loop
 
-_HIT_COST = 180  # in vector instructions, with its share of the rescoring
 _NONE = np.empty(0, np.int64)
 
 
@@ -60,7 +59,7 @@ class Lossy(Screen):
 
     def search(self, queries: Any, span: slice, k: int) -> tuple[Array, Array]:
         codes, step = self.coder.encode(queries), self.coder.step
-        seeding = Seeding.of(span.stop - span.start, k, LANES, _HIT_COST / self.pair_cost)
+        seeding = self.seeding(span, k)
         (collect, seed, finish), state = self._start(queries, codes, span, k)
         asked = with_terms(codes.words, step.query_term)
         panels = self.panels or streamed(self.points.values)

@@ -135,7 +135,8 @@ def choose_screen(queries: Rows, points: Rows, metric: Metric, k: int, batch: in
         if (kept := without_spare_copies(points, most_k)) is not None:
             inner = choose_screen(queries, points.part(kept), metric, k, batch)
             return Thinned(points, metric, inner, kept, most_k)
-    if metric.float_step and plan.costs.worth_a_trial(best[0]):
+    can_shorten = metric.float_step and (not plan.integers or plan.costs.worth_projecting())
+    if can_shorten and plan.costs.worth_a_trial(best[0]):
         best = plan.after_trials(plain)
     return best[1]()
 

@@ -22,7 +22,7 @@ from kernels.simd.block import Block
 from kernels.simd.memory import load, prefetch
 
 _LANE_NUMBERS = np.arange(LANES, dtype=np.int32)
-_AHEAD = 8  # rows fetched before their turn
+_AHEAD_BYTES = 4096  # of rows that are fetched before their turn
 
 
 class Rescoring(NamedTuple):
@@ -43,7 +43,7 @@ def _point_at(rescoring: Rescoring, place: int) -> int:
 @inline
 def _fetch(values: Array, row: int) -> None:
     size = values.itemsize
-    for column in range(0, min(values.shape[1], 512 // size), CACHE_LINE // size):
+    for column in range(0, min(values.shape[1], _AHEAD_BYTES // size), CACHE_LINE // size):
         prefetch(values, (row, column))
 
 
@@ -85,14 +85,15 @@ def rescorer(distance: Any) -> Rescorer:
         """Take ever larger batches of the best hits, until at most `may_wait` are left."""
         lists, rescoring = state[0].lists, state[1]
         best, places, batch = rescoring.best, lists.indices[query], lists.k
+        ahead = min(8, 1 + _AHEAD_BYTES // rescoring.points.values.strides[0])
         while lists.counts[query] > may_wait and rounds:
             count = lists.counts[query]
             if count > batch + 2:
                 put_in_order(lists.values[query], places, count, batch, batch)
                 count = batch
-            for hit in range(-_AHEAD, count):
-                if hit + _AHEAD < count:
-                    _fetch(rescoring.points.values, _point_at(rescoring, places[hit + _AHEAD]))
+            for hit in range(-ahead, count):
+                if hit + ahead < count:
+                    _fetch(rescoring.points.values, _point_at(rescoring, places[hit + ahead]))
                 if hit >= 0:
                     point = _point_at(rescoring, places[hit])
                     score = distance(rescoring.queries, query, rescoring.points, point)

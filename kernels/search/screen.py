@@ -8,6 +8,10 @@ from typing import Any
 from kernels.arrays import Array, round_up
 from kernels.parallel import LONGEST_TASK
 from kernels.search.metrics import Metric, Rows
+from kernels.search.panels import LANES
+from kernels.search.shortlist import Seeding
+
+_HIT_COST = 80  # in vector instructions
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,9 @@ class Screen(ABC):
     def arrange(self, queries: Rows) -> tuple[Any, Array | None]:
         """What `search` takes parts of, and the order of queries that suits it, if any does."""
         return queries, None
+
+    def seeding(self, span: slice, k: int) -> Seeding:
+        return Seeding.of(span.stop - span.start, k, LANES, _HIT_COST / self.pair_cost)
 
     def pieces(self, span: slice, queries: int, multiple: int) -> Iterator[tuple[int, int]]:
         """`span` in pieces that Ctrl-C can wait for, even if every pair is scored exactly."""

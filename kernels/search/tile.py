@@ -19,7 +19,7 @@ from kernels.search.steps import Step
 from kernels.simd import target
 from kernels.simd.arithmetic import convert
 from kernels.simd.block import Block, BlockType
-from kernels.simd.memory import load, shape_of, spread, store_some, zero_block, zeros
+from kernels.simd.memory import load, prefetch, shape_of, spread, store_some, zero_block, zeros
 
 ROWS = 6 if target.REGISTERS == 32 else 4
 
@@ -41,11 +41,14 @@ def tile_loop(step: Step, collect: Any) -> Any:
         like: Block, queries: Any, row: int, points: Panels, visits: Array, first: int, state: Any
     ) -> None:
         (codes, query_terms), end = queries, queries[0].shape[1] - last_words
+        # Wide panels take long to arrive, so four tiles each fetch a quarter of a coming one.
+        coming = codes.shape[1] * (4 * points.run + row // ROWS % 4) // 4
         for visit in range(first, min(first + points.run, len(visits))):
             panel, total = visits[np.uint64(visit)], like
             slot = visit - first if len(points.source) else panel
             words = points.words[np.uint64(slot)]
             for word in range(end):
+                prefetch(words, (coming, word * LANES // 4))
                 total = add(total, load(words, (word, 0), like), spread(codes, (row, word), like))
             if scaled:
                 theirs = load(words, (end, 0), like), load(words, (end + 1, 0), like)
