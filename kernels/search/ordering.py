@@ -10,11 +10,12 @@ import numpy as np
 
 from kernels.arrays import Array
 from kernels.jit import helper, inline
-from kernels.simd.arithmetic import count_bits, lane_bits, where
+from kernels.simd.arithmetic import count_bits, lane_bits, lowest_bit, minimum, row_maxima, row_minima, where
 from kernels.simd.block import Block
 from kernels.simd.memory import full, load, scratch, store, zeros
 
 SPARE = 16  # entries that are read, and ignored, after the last pair
+_FEW = 10
 
 
 @inline
@@ -65,8 +66,34 @@ def _partition(values: Array, indices: Array, low: int, high: int, pivot: int) -
     return int(np.int64(place))
 
 
+@inline
+def _gather_leaders(values: Array, indices: Array, count: int, wanted: int) -> int:
+    """Move a few more than the `wanted` best to the front, and return how many that was.
+
+    The lanes' minima are different pairs, so the wanted-th of them lets enough through.
+    """
+    minima = load(values, 0, zeros(values, 1, SPARE))
+    for at in range(SPARE, count - SPARE + 1, SPARE):
+        minima = minimum(minima, load(values, at, minima))
+    worst = row_maxima(minima)
+    for _ in range(wanted - 1):
+        minima = where(minima == row_minima(minima), worst, minima)
+    limit, front = row_minima(minima), np.uint64(0)
+    for at in range(0, count, SPARE):
+        lanes = lane_bits(load(values, at, limit) <= limit) & (1 << min(SPARE, count - at)) - 1
+        while lanes:
+            pair = np.uint64(at + lowest_bit(lanes))
+            lanes &= lanes - 1
+            values[front], values[pair] = values[pair], values[front]
+            indices[front], indices[pair] = indices[pair], indices[front]
+            front += np.uint64(1)
+    return int(np.int64(front))
+
+
 @helper
 def _quicksort(values: Array, indices: Array, count: int, first: int, stop: int) -> None:
+    if stop <= _FEW:
+        count = _gather_leaders(values, indices, count, stop)
     waiting, depth, seed = scratch(np.int64, 128), 2, count
     waiting[0], waiting[1] = 0, count
     while depth:

@@ -14,12 +14,12 @@ from kernels.jit import helper, inline, kernel
 from kernels.search.codes import root
 from kernels.search.hits import collect_minima, collector
 from kernels.search.metrics import Rows
-from kernels.search.ordering import put_in_order
+from kernels.search.ordering import SPARE, put_in_order
 from kernels.search.panels import LANES
 from kernels.search.shortlist import Shortlist, add, cut_back, fold_minima
-from kernels.simd.arithmetic import convert, minimum, reinterpret
+from kernels.simd.arithmetic import convert, lane_bits, lowest_bit, minimum, reinterpret
 from kernels.simd.block import Block
-from kernels.simd.memory import load, prefetch
+from kernels.simd.memory import load, prefetch, zeros
 
 _LANE_NUMBERS = np.arange(LANES, dtype=np.int32)
 _AHEAD_BYTES = 4096  # of rows that are fetched before their turn
@@ -55,12 +55,15 @@ def _drop_excluded(lists: Shortlist, rescoring: Rescoring, query: int, done: int
     limit = reach * reach if rescoring.power == 2 else reach
     if isinstance(lists.limits[query], np.int32):
         limit = min(limit, INT32_MAX)
-    lists.limits[query], kept = limit, np.uint64(0)
-    scores, places, rounded_limit = lists.values[query], lists.indices[query], lists.limits[query]
-    for hit in range(np.uint64(done), np.uint64(lists.counts[query])):
-        scores[kept], places[kept] = scores[hit], places[hit]
-        kept += np.uint64(scores[hit] <= rounded_limit)
-    lists.counts[query] = kept
+    count, lists.counts[query], lists.limits[query] = lists.counts[query], 0, limit
+    scores, places, like = lists.values[query], lists.indices[query], zeros(lists.values, 1, SPARE)
+    for at in range(done, count, SPARE):
+        lanes = lane_bits(load(scores, at, like) <= lists.limits[query])
+        lanes &= (1 << min(SPARE, count - at)) - 1
+        while lanes:
+            hit = np.uint64(at + lowest_bit(lanes))
+            lanes &= lanes - 1
+            add(lists, query, scores[hit], places[hit])
 
 
 @inline

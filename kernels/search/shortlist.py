@@ -13,9 +13,11 @@ from numpy.typing import DTypeLike
 from kernels.arrays import Array, aligned_empty, round_up, whole_number
 from kernels.jit import helper, inline, kernel
 from kernels.search.ordering import SPARE, put_in_order
-from kernels.simd.arithmetic import lowest_bit
+from kernels.simd.arithmetic import count_bits, lowest_bit
+from kernels.simd.memory import load, load_some, store, zeros
 
 MOST_AT_ONCE = 32  # entries that may join between two checks for room
+_LANE_NUMBERS = np.arange(MOST_AT_ONCE, dtype=np.int64)
 
 
 class Shortlist(NamedTuple):
@@ -71,6 +73,11 @@ class Seeding(NamedTuple):
 def add_lanes(lists: Shortlist, row: int, values: Array, at: int, lanes: int, first: int) -> bool:
     """Add (values[at + i], first + i) for each set bit i of `lanes`; tell if the list is full."""
     count = np.uint64(lists.counts[row])
+    if lanes > 0xFF and not lanes & lanes + 1:  # a run from the first lane, as before any limit
+        numbers, size = load(_LANE_NUMBERS, 0, zeros(values, 1, MOST_AT_ONCE)), count_bits(lanes)
+        store(lists.values, (row, count), load_some(values, at, size, numbers))
+        store(lists.indices, (row, count), numbers + first)
+        count, lanes = count + np.uint64(size), 0
     while lanes:
         lane = lowest_bit(lanes)
         lanes &= lanes - 1

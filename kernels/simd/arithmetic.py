@@ -172,6 +172,7 @@ def _along_rows(combine: Any) -> Any:
 
 row_sums = _along_rows(add_vectors)
 row_maxima = _along_rows(maximum)
+row_minima = _along_rows(minimum)
 
 
 @intrinsic
