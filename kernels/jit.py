@@ -17,10 +17,11 @@ from pathlib import Path
 from typing import Any
 
 import llvmlite
+import llvmlite.binding as llvm
 import numba
 import numpy as np
 import platformdirs
-from numba.core import caching, codegen, compiler, serialize
+from numba.core import caching, codegen, compiler, serialize, types
 from numba.core.runtime import rtsys
 
 # No fast-math: the exactness proofs rely on IEEE rounding. Kernels never allocate, so they run
@@ -85,38 +86,65 @@ class _LinkOnlyLibrary(codegen.JITCodeLibrary):
                 own.linkage, shared.linkage = "available_externally", "linkonce_odr"
 
 
-class _HelperCompiler(compiler.Compiler):
-    def __init__(self, typing: Any, target: Any, _: Any, *rest: Any) -> None:
-        super().__init__(typing, target, _LinkOnlyLibrary(target.codegen(), "helper"), *rest)
+class _OnePassLibrary(codegen.JITCodeLibrary):
+    """A kernel's code. Numba would optimise it twice, to prune reference counts that it lacks.
+
+    Loops over blocks are as wide as they should be, so unrolling them would only take time.
+    """
+
+    def _optimize_final_module(self) -> None:
+        options = llvm.create_pipeline_tuning_options(int(numba.config.OPT))
+        options.loop_vectorization, options.loop_unrolling = True, False
+        builder = llvm.create_pass_builder(self._codegen._tm, options)
+        builder.getModulePassManager().run(self._final_module, builder)
 
 
-def _compile(function: Any, **options: Any) -> Any:
+def _pipeline(library: type) -> type:
+    class Pipeline(compiler.Compiler):
+        def __init__(self, typing: Any, target: Any, _: Any, *rest: Any) -> None:
+            super().__init__(typing, target, library(target.codegen(), "kernels"), *rest)
+            self.state.library.enable_object_caching()
+
+    return Pipeline
+
+
+def _compile(function: Any, library: type, forceinline: bool = False, **options: Any) -> Any:
     # Closures of one factory share a name. Cache files and linker symbols need them told apart.
     for cell in function.__closure__ or ():
         value = cell.cell_contents
         function.__qualname__ += f"[{getattr(value, '__qualname__', value)}]"
-    return numba.njit(**_OPTIONS, **options)(function)
+    # Left unset, `forceinline` would be inherited from whichever caller is compiled first.
+    options |= {"forceinline": forceinline, "pipeline_class": _pipeline(library)}
+    dispatcher = numba.njit(**_OPTIONS, **options)(function)
+    # Numba would compile the function again for every constant that a caller passes it.
+    find = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda kinds, named: find(tuple(map(_plain, kinds)), named)
+    return dispatcher
+
+
+def _plain(kind: Any) -> Any:
+    if isinstance(kind, types.BaseTuple):
+        return types.BaseTuple.from_types(list(map(_plain, kind)), getattr(kind, "instance_class", None))
+    return types.unliteral(kind)
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls: on first use, cached on disk, without the GIL."""
-    dispatcher = _compile(function)
+    dispatcher = _compile(function, _OnePassLibrary)
     dispatcher._cache = _Cache(function)
     return dispatcher
 
 
 def helper(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels call."""
-    return _compile(function, no_cpython_wrapper=True, pipeline_class=_HelperCompiler)
+    return _compile(function, _LinkOnlyLibrary, no_cpython_wrapper=True)
 
 
 def inline(function: Callable[..., Any]) -> Any:
     """Compile a helper into its callers, so that blocks stay in registers."""
-    return _compile(
-        function, no_cpython_wrapper=True, pipeline_class=_HelperCompiler, forceinline=True
-    )
+    return _compile(function, _LinkOnlyLibrary, no_cpython_wrapper=True, forceinline=True)
 
 
 def macro(function: Callable[..., Any]) -> Any:
     """Paste a helper into its callers before typing. Only so can it return a view of an array."""
-    return _compile(function, inline="always")
+    return _compile(function, _LinkOnlyLibrary, inline="always")

@@ -17,7 +17,7 @@ cannot be a neighbour. All others are rescored exactly.
 
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -91,6 +91,7 @@ class Coder:
     basis: Array | None = None
     stretch: float = 1.0
     scale: float = 1.0
+    score_type: ClassVar[type] = np.float32
 
     @property
     def step(self) -> Step:
@@ -161,6 +162,7 @@ class SharedGrid(Coder):
 
     shift: Array
     top: int
+    score_type = np.int32
 
     @property
     def integers(self) -> np.dtype[Any]:

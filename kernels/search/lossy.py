@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from kernels.arrays import Array
-from kernels.search.codes import Coder, Codes, SharedGrid
+from kernels.search.codes import Coder, Codes
 from kernels.search.hits import all_queries
 from kernels.search.metrics import Rows
 from kernels.search.panels import LANES, Panels, packed, pair_cost, streamed, with_terms
@@ -51,8 +51,7 @@ class Lossy(Screen):
         count, bound = len(codes.words), self.coder.bound(codes, self.error)
         # The dearer a rescoring is, the longer hits should wait for better ones.
         room = min(span.stop - span.start, 256 + k * min(6 + self.coder.width // 32, 30))
-        dtype = np.int32 if isinstance(self.coder, SharedGrid) else np.float32
-        hits = all_queries(new_shortlist(count, k, dtype, room), span)
+        hits = all_queries(new_shortlist(count, k, self.coder.score_type, room), span)
         best = new_shortlist(count, k, np.float64)
         rescoring = Rescoring(queries, self.points, self.order, best, *bound, self.metric.power)
         return rescorer(exact_distance(self.metric, queries, self.points)), (hits, rescoring)

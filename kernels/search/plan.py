@@ -99,7 +99,7 @@ class _Plan:
             screen, codes, power = Lossy.of(tried, coder), coder.encode(probes), coder.metric.power
             slope, slack = coder.bound(codes, screen.error)
             assert screen.panels is not None
-            scores = np.empty((len(slack), len(tried.values)), np.float32)
+            scores = np.empty((len(slack), len(tried.values)), coder.score_type)
             fill_scores(codes.words, screen.panels, coder.step, scores)
             share = ((slope * kth_scores ** (1 / power) + slack) ** power >= scores.T).mean()
             # Among more points the k-th is nearer, but rounding still blurs as many.
