@@ -62,6 +62,13 @@ def frozen(array: Array, dtype: DTypeLike | None = None) -> Array:
     return view
 
 
+def compilable(array: Array) -> Array:
+    """`frozen(array)`, with a stand-in for the dtypes that blocks cannot hold."""
+    if array.dtype == bool:
+        return frozen(array).view(np.uint8)
+    return frozen(array, {"e": np.float32, "g": np.float64}.get(array.dtype.char))
+
+
 def refuse_entries(name: str, matrix: Array, wrong: Array, rule: str) -> None:
     """Raise an error that names the first entry of `matrix` where `wrong` is set."""
     if wrong.any():

@@ -8,6 +8,7 @@ import math
 import warnings
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -33,6 +34,8 @@ from kernels.search.rows import LARGEST
 from kernels.search.voting import checked_weights
 
 _ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan"}
+# Kept outside the estimators, which predicting must not change and pickles should not double.
+_indexes: WeakKeyDictionary[Any, kernels.Index | None] = WeakKeyDictionary()
 
 
 def _learn_classes(
@@ -94,10 +97,22 @@ class KNeighborsClassifier(ClassifierMixin, BaseEstimator):
                 "X", frozen(self._points, np.result_type(self._points, np.float32)), LARGEST
             )
         self.n_samples_fit_ = len(self._points)
+        _indexes.pop(self, None)
         return self
 
     def _threads(self) -> AbstractContextManager[None]:
         return kernels.threads(effective_n_jobs(self.n_jobs)) if self.n_jobs else nullcontext()
+
+    def _search(self, queries: Array, k: int) -> tuple[Array, Array]:
+        """One batch is quickest without an index. A second call suggests that more will come."""
+        settings = self.effective_metric_, self.device
+        if self not in _indexes:
+            _indexes[self] = None
+            return kernels.knn(queries, self._points, k, *settings)
+        index = _indexes[self]
+        if index is None or (index.metric, index.device) != settings:
+            index = _indexes[self] = kernels.Index(self._points, *settings)
+        return index.search(queries, k)
 
     def kneighbors(
         self,
@@ -113,7 +128,7 @@ class KNeighborsClassifier(ClassifierMixin, BaseEstimator):
                 distances, indices = kernels.knn_self(self._points, k, metric, self.device)
             else:
                 queries = validate_data(self, X, reset=False)
-                distances, indices = kernels.knn(queries, self._points, k, metric, self.device)
+                distances, indices = self._search(queries, k)
         if metric == "hamming":
             distances = distances / self.n_features_in_
         return (distances, indices) if return_distance else indices

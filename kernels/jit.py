@@ -124,7 +124,9 @@ def _compile(function: Any, library: type, forceinline: bool = False, **options:
 
 def _plain(kind: Any) -> Any:
     if isinstance(kind, types.BaseTuple):
-        return types.BaseTuple.from_types(list(map(_plain, kind)), getattr(kind, "instance_class", None))
+        return types.BaseTuple.from_types(
+            list(map(_plain, kind)), getattr(kind, "instance_class", None)
+        )
     return types.unliteral(kind)
 
 

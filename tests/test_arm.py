@@ -28,9 +28,9 @@ importlib.reload(planes)
 one, two, three = (np.zeros((1,) * rank, np.int32) for rank in (1, 2, 3))
 lists = shortlist.new_shortlist(1, 1, np.int32)
 state = (hits.all_queries(lists, slice(0, 1)),)
-for step in (steps.HAMMING, steps.BYTE_SQUARES, steps.BYTE_GAPS, steps.HALF_SQUARES):
-    scan = tile.tile_loop(step, hits.collect_exact)
-    cross_compile(scan, (two, one), panels.streamed(two), one, state)
+for step in (steps.HAMMING, steps.BYTE_SQUARES, steps.BYTE_GAPS, steps.SCALED_SQUARES):
+    collect, sink = (tile._keep, two) if step.scaled else (hits.collect_exact, state)
+    cross_compile(tile.tile_loop(step, collect), (two, one), panels.streamed(two), one, sink)
 cross_compile(planes._scan, (two.astype("u8"), two, one), two, 0, 1, lists, three)
 cross_compile(product._multiply, two.astype("u1"), two * 1.0, two * 1.0, 1, product.step_lists())
 """

@@ -1,7 +1,8 @@
 """One dense network for the perceptron, the softmax model and the MLP.
 
     model         the layers, the two forms of the parameters, and prediction
-    activations   what happens to each layer's logits, and the losses
+    activations   what happens to the hidden layers' logits
+    outputs       what happens to the last: probabilities, losses and accuracy
     passes        forward and backward, all through `kernels.product`
     objective     the loss and gradient on a data set, shared among threads
     descent       full-batch gradient descent and Adam

@@ -6,7 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kernels.arrays import Array, as_matrix, frozen, refuse_entries, round_up
+from kernels.arrays import Array, as_matrix, compilable, frozen, refuse_entries
+from kernels.jit import inline, kernel
+from kernels.parallel import run_all, split
+from kernels.simd.arithmetic import lane_bits
+from kernels.simd.block import Block
+from kernels.simd.memory import load_some, matrix_at, store_some, zeros
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,15 +38,39 @@ class Bits:
         return np.unpackbits(self.words.view(np.uint8), axis=1, count=self.width)
 
 
+@inline
+def _as_numpy_packs(bits: Block) -> Block:
+    """Reverse each byte: `np.packbits` puts the first bit highest."""
+    bits = (bits & 0x0F0F0F0F) << 4 | bits >> 4 & 0x0F0F0F0F
+    bits = (bits & 0x33333333) << 2 | bits >> 2 & 0x33333333
+    return (bits & 0x55555555) << 1 | bits >> 1 & 0x55555555
+
+
+@kernel
+def _pack(matrix: Array, words: Array) -> bool:
+    """Tell whether all entries were 0 or 1."""
+    like, width, others = zeros(matrix, 1, 32), matrix.shape[1], 0
+    for row in range(len(matrix)):
+        for word in range(words.shape[1]):
+            entries = load_some(matrix, (row, 32 * word), width - 32 * word, like)
+            words[row, word] = bits = lane_bits(~(entries == 0))
+            others |= bits ^ lane_bits(entries == 1)
+    flat = matrix_at(words, (0, 0), 1, words.size)[0]
+    for at in range(0, len(flat), 32):
+        store_some(
+            flat, at, len(flat) - at, _as_numpy_packs(load_some(flat, at, len(flat) - at, like))
+        )
+    return not others
+
+
 def pack_bits(rows: ArrayLike | Bits) -> Bits:
     """Pack rows of zeros and ones, of any width, 32 to a word."""
     if isinstance(rows, Bits):
         return rows
     matrix = as_matrix("bits", rows)
-    if matrix.dtype != bool and (matrix.dtype != np.uint8 or matrix.max(initial=0) > 1):
+    entries, (count, width) = compilable(matrix), matrix.shape
+    words = np.empty((count, -(-width // 32)), np.int32)
+    shares = split(count, entries.strides[0] / 8 + 8)
+    if not all(run_all(lambda part: _pack(entries[part], words[part]), shares)):
         refuse_entries("bits", matrix, (matrix != 0) & (matrix != 1), "be 0 or 1")
-        matrix = matrix != 0
-    packed = np.packbits(matrix, axis=1)
-    padded = np.zeros((len(packed), round_up(packed.shape[1], 4)), np.uint8)
-    padded[:, : packed.shape[1]] = packed
-    return Bits(frozen(padded.view(np.int32)), matrix.shape[1])
+    return Bits(frozen(words), width)

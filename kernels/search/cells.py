@@ -1,4 +1,4 @@
-"""Sorting integer codes into cells, so that a query visits near points first and far ones never.
+"""Sorting byte codes into cells, so that a query visits near points first and far ones never.
 
 Each point belongs to its nearest centre. For a query whose own centre is a, and any other centre
 b, the function f(x) = |x - a|² - |x - b|² is linear with slope 2 |a - b|. With `least[b, a]` the
@@ -26,7 +26,7 @@ from kernels.search.lossy import Lossy
 from kernels.search.metrics import Rows
 from kernels.search.panels import LANES, Panels, packed, pair_cost, with_terms
 from kernels.search.shortlist import best_of
-from kernels.search.steps import Step
+from kernels.search.steps import BYTE_SQUARES
 from kernels.search.tile import fill_scores, panels_of, tile_loop
 from kernels.simd.arithmetic import lane_bits, lowest_bit, min_of, minimum
 from kernels.simd.memory import load, store, zeros
@@ -75,20 +75,20 @@ def _fill_bounds(scores: Array, least: Array, closeness: Array, bounds: Array) -
         bounds[row, home] = -1
 
 
-def _panels_of(words: Array, step: Step) -> Panels:
-    return packed(len(words), step, words.__getitem__, words.shape[1])
+def _panels_of(words: Array) -> Panels:
+    return packed(len(words), BYTE_SQUARES, words.__getitem__, words.shape[1])
 
 
 class _Centres:
-    def __init__(self, words: Array, step: Step) -> None:
-        self.words, self.step, self.panels = words, step, _panels_of(words, step)
+    def __init__(self, words: Array) -> None:
+        self.words, self.panels = words, _panels_of(words)
 
     def __len__(self) -> int:
         return len(self.words)
 
     def scores(self, words: Array) -> Array:
         out = np.empty((len(words), len(self)), np.int32)
-        return fill_scores(words, self.panels, self.step, out)
+        return fill_scores(words, self.panels, BYTE_SQUARES, out)
 
     def assign(self, words: Array) -> tuple[Array, Array]:
         """Each row's nearest centre, and `least` as in the note."""
@@ -104,23 +104,22 @@ class _Centres:
         return homes, np.minimum.reduce(spare)
 
 
-def _fit_centres(words: Array, coder: SharedGrid, count: int) -> _Centres:
+def _fit_centres(words: Array, count: int) -> _Centres:
     """A little k-means on a sample."""
-    codes = words[np.random.default_rng(0).integers(len(words), size=16 * count)]
-    codes = codes.view(coder.integers)
+    codes = words[np.random.default_rng(0).integers(len(words), size=16 * count)].view(np.int8)
     centres = codes[:count].copy()
     for _ in range(2):
-        homes = _Centres(centres.view(np.int32), coder.step).assign(codes.view(np.int32))[0]
+        homes = _Centres(centres.view(np.int32)).assign(codes.view(np.int32))[0]
         order = np.argsort(homes, kind="stable")
         used, starts, sizes = np.unique(homes[order], return_index=True, return_counts=True)
         centres[used] = np.add.reduceat(codes[order], starts, dtype=np.int32) // sizes[:, None]
-    return _Centres(centres.view(np.int32), coder.step)
+    return _Centres(centres.view(np.int32))
 
 
 @cache
-def _cell_loop(step: Step, collect: Any) -> Any:
+def _cell_loop(collect: Any) -> Any:
     """A kernel that runs the tile loop on each cell, for the queries that it might matter to."""
-    scan = tile_loop(step, collect)
+    scan = tile_loop(BYTE_SQUARES, collect)
 
     @kernel
     def visit(queries: Any, points: Panels, cells: Any, route: Any, state: Any) -> None:
@@ -168,14 +167,14 @@ class Cells(Lossy):
     def around(count: int, points: Rows, coder: SharedGrid) -> "Cells":
         """Points sorted around `count` centres."""
         codes = coder.encode_all(points)
-        centres = _fit_centres(codes.words, coder, count)
+        centres = _fit_centres(codes.words, count)
         homes, least = centres.assign(codes.words)
         order, spacing = np.argsort(homes, kind="stable"), centres.scores(centres.words)
         return Cells(
             points,
             coder.metric,
             coder,
-            _panels_of(codes.words.take(order, axis=0), coder.step),
+            _panels_of(codes.words.take(order, axis=0)),
             float(codes.errors.max()),
             order,
             centres=centres,
@@ -193,11 +192,14 @@ class Cells(Lossy):
 
     def search(self, queries: _Encoded, span: slice, k: int) -> tuple[Array, Array]:
         (collect, _, finish), state = self._start(*queries, span, k)
-        words, count, step = queries.codes.words, len(self.centres), self.coder.step
-        asked, bounds = with_terms(words, step.query_term), np.empty((len(words), count), "f")
+        words, count = queries.codes.words, len(self.centres)
+        asked, bounds = (
+            with_terms(words, BYTE_SQUARES.query_term),
+            np.empty((len(words), count), "f"),
+        )
         _fill_bounds(self.centres.scores(words), self.least, self.closeness, bounds)
         live = np.empty_like(words), *np.empty((2, len(words)), np.int32)
-        visit, layout = _cell_loop(step, collect), (self.starts, panels_of(0, span.stop))
+        visit, layout = _cell_loop(collect), (self.starts, panels_of(0, span.stop))
         for share in _ROUNDS:
             for piece in self.pieces(slice(0, count), len(words) * span.stop // count + 1, 1):
                 visit(asked, self.panels, (*piece, *layout), (bounds, share, live), state)

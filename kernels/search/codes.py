@@ -17,7 +17,7 @@ cannot be a neighbour. All others are rescored exactly.
 
 import math
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -27,7 +27,7 @@ from kernels.parallel import run_all, split
 from kernels.product import multiply
 from kernels.search.metrics import Metric, Rows
 from kernels.search.panels import BLOCK_BYTES
-from kernels.search.steps import HALF_SQUARES, SCALED_SQUARES, Step
+from kernels.search.steps import SCALED_SQUARES, Step
 from kernels.simd.arithmetic import convert, magnitude, maximum, minimum, rint, sum_of
 from kernels.simd.block import Block
 from kernels.simd.memory import load_some, prefetch, store_some, zeros
@@ -142,43 +142,36 @@ class Coder:
 
 @kernel
 def _round_to_grid(
-    y: Array, shift: Array, scale: float, top: int, power: int, out: Array, errors: Array
+    y: Array, shift: Array, scale: float, power: int, out: Array, errors: Array
 ) -> None:
     width = len(shift)
     for row in range(len(y)):
         total = zeros(y, 1, _LANES)
         for at in range(0, width, _LANES):
             x = load_some(y, (row, at), width - at, total) - load_some(shift, at, width - at, total)
-            x = _clip(x * scale, top)
+            x = _clip(x * scale, 127.0)
             total += _powers(x - rint(x), power)
             store_some(out, (row, at), out.shape[1] - at, convert(convert(rint(x), np.int32), out))
         # The margins cover the float32 arithmetic of this very loop.
-        errors[row] = 1.01 * root(sum_of(total), power) + 1e-6 * top * root(width, power)
+        errors[row] = 1.01 * root(sum_of(total), power) + 1e-4 * root(width, power)
 
 
 @dataclass(frozen=True, kw_only=True)
 class SharedGrid(Coder):
-    """code = round(clip((y - shift) * scale)), from -top to top. Scores are exact integers."""
+    """code = round(clip((y - shift) * scale)), in signed bytes. Scores are exact integers."""
 
     shift: Array
-    top: int
     score_type = np.int32
-
-    @property
-    def integers(self) -> np.dtype[Any]:
-        return np.dtype(np.int8 if self.top <= 127 else np.int16)
 
     @property
     def step(self) -> Step:
         assert self.metric.integer_step is not None
-        return self.metric.integer_step if self.top <= 127 else HALF_SQUARES
+        return self.metric.integer_step
 
     def encode(self, rows: Rows) -> Codes:
         (y, lengths), errors = self.floats(rows), np.empty(len(rows.values))
-        codes = np.empty(
-            (len(y), round_up(self.columns, 4 // self.integers.itemsize)), self.integers
-        )
-        _round_to_grid(y, self.shift, self.scale, self.top, self.metric.power, codes, errors)
+        codes = np.empty((len(y), round_up(self.columns, 4)), np.int8)
+        _round_to_grid(y, self.shift, self.scale, self.metric.power, codes, errors)
         return Codes(codes.view(np.int32), errors, lengths)
 
 

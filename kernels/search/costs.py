@@ -5,6 +5,7 @@ import math
 from kernels.arrays import Array, round_up
 from kernels.search.panels import LANES
 from kernels.search.planes import PANEL
+from kernels.search.tree import LEAF, leaves_visited
 from kernels.simd import target
 
 _WORD = 1 / 13 if target.AVX512 else 1 / 5  # one word of one pair in the tile loop
@@ -62,6 +63,16 @@ class Costs:
         scan = self._scan(0.55 * self.width + 2) * round_up(self.count, PANEL) / self.count
         packing = (self.count + self.batch) * (4 * self.width + 10)
         return scan + packing + 1.5 * self._choosing() + 800 * self.batch
+
+    def tree(self) -> float:
+        halvings = math.log2(self.count / LEAF + 1)
+        building = (
+            3 * _CALLS
+            + self.checking
+            + self.count * ((25 if self.count < 200_000 else 40) * halvings + 5 * self.width)
+        )
+        visiting = leaves_visited(self.count, self.width, self.k) * (60 + 15 * self.width)
+        return building + self.batch * (400 + 20 * halvings + visiting + 150 * self.k)
 
     def floats(self, coded: bool) -> float:
         coding = coded * (2 * _CALLS + (self.count + self.batch) * self.coding)

@@ -25,7 +25,9 @@ def _count_copies(words: Array, latest: Array, copies: Array) -> None:
     for row in range(len(words)):
         own, mixed = words[row], np.uint64(0)
         for word in range(len(own)):
-            mixed += np.uint64(own[word] ^ own[word] >> 15) * _MIXER * np.uint64(2 * word * word + 1)
+            mixed += (
+                np.uint64(own[word] ^ own[word] >> 15) * _MIXER * np.uint64(2 * word * word + 1)
+            )
         slot = (mixed ^ mixed >> np.uint64(32)) * _MIXER % np.uint64(len(latest) - 1)
         earlier, latest[slot] = latest[slot], row
         other, differences = words[earlier], 0

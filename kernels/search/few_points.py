@@ -59,7 +59,7 @@ def _by_query(values: Array, indices: Array, scores: Array, neighbours: Array) -
 
 
 class FewPoints(Lossless):
-    divisible = False
+    divisible, longest_block = False, 8192
 
     @cached_property
     def _side(self) -> tuple[Array, Array]:

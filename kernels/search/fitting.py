@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from kernels.arrays import INT32_MAX, Array
+from kernels.arrays import Array
 from kernels.jit import kernel
 from kernels.product import multiply, padded
 from kernels.search.codes import Coder, OwnGrids, SharedGrid
@@ -16,7 +16,6 @@ from kernels.simd.arithmetic import fma, sum_of
 from kernels.simd.memory import load_some, store_some, zeros
 
 PROJECTED_WIDTHS = (16, 32, 64, 96, 128, 192)
-FEW_COLUMNS = 16
 _LANES = 64
 
 
@@ -48,15 +47,7 @@ def _byte_coder(coder: Coder, queries: Rows, points: Rows) -> SharedGrid:
     sizes = abs(y - shift).reshape(-1)
     rank = int(0.999 * len(sizes))
     reach = max(float(np.partition(sizes, rank)[rank]), 1e-4)
-    return SharedGrid(
-        **vars(coder) | {"scale": float(np.float32(127 / reach))}, shift=shift, top=127
-    )
-
-
-def _half_coder(in_bytes: SharedGrid) -> SharedGrid:
-    """The same code in int16, as finely as sums of squared gaps can fit an int32."""
-    top = math.isqrt(INT32_MAX // (4 * in_bytes.columns))
-    return replace(in_bytes, top=top, scale=float(np.float32(in_bytes.scale * top / 127)))
+    return SharedGrid(**vars(coder) | {"scale": float(np.float32(127 / reach))}, shift=shift)
 
 
 @kernel
@@ -133,6 +124,6 @@ def rounded_coders(plain: Coder, queries: Rows, points: Rows, project: bool) -> 
     if project and squares:
         yield from _projected_coders(plain, queries, points)
     if plain.width <= WIDEST_BYTES:
-        yield (in_bytes := _byte_coder(plain, queries, points))
+        yield _byte_coder(plain, queries, points)
         if squares:
-            yield _half_coder(in_bytes) if plain.width <= FEW_COLUMNS else OwnGrids(**vars(plain))
+            yield OwnGrids(**vars(plain))

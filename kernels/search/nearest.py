@@ -18,12 +18,12 @@ _MOST_QUERIES = 504
 _MOST_RESULTS = 1 << 17  # that one task holds and sorts
 
 
-def _query_blocks(count: int, places: int, pair_cost: float, k: int) -> list[slice]:
+def _query_blocks(count: int, screen: Screen, k: int) -> list[slice]:
     """Blocks whose codes and lists stay in cache, unless Python would then take too long."""
-    in_cache = int(BLOCK_BYTES / (2 * LANES * pair_cost + 16 * k))
+    in_cache = int(BLOCK_BYTES / (2 * LANES * screen.pair_cost + 16 * k))
     most = min(_MOST_QUERIES, max(_FEW_QUERIES, in_cache))
-    query_cost = min(pair_cost * places + 100 * (k + 1), LONGEST_TASK / most)
-    most = max(most, int(4 * WORTH_A_THREAD / query_cost))
+    query_cost = min(screen.pair_cost * screen.places + 100 * (k + 1), LONGEST_TASK / most)
+    most = min(max(most, int(4 * WORTH_A_THREAD / query_cost)), screen.longest_block)
     return split(count, query_cost, ROWS, min(most, 1 + _MOST_RESULTS // k))
 
 
@@ -36,7 +36,7 @@ def _sharing_queries(queries: Rows, screen: Screen, k: int) -> tuple[Array, Arra
         rows: Any = block if order is None else order[block]
         scores[rows], indices[rows] = screen.search(asked.part(rows), slice(0, places), k)
 
-    run_all(search, _query_blocks(count, places, screen.pair_cost, k))
+    run_all(search, _query_blocks(count, screen, k))
     return scores, indices
 
 

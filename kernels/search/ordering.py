@@ -1,4 +1,4 @@
-"""Partial sorting of (value, index) pairs, without a branch that depends on one comparison.
+"""Partial sorting of (value, index) pairs, which compares a block of them at a time.
 
 It is quicksort that skips the parts nobody asked for. Short parts are finished in registers: a
 pair's place is the number of pairs before it. Indices differ, so no two pairs tie.
@@ -10,12 +10,23 @@ import numpy as np
 
 from kernels.arrays import Array
 from kernels.jit import helper, inline
-from kernels.simd.arithmetic import count_bits, lane_bits, lowest_bit, minimum, row_maxima, row_minima, where
+from kernels.simd.arithmetic import (
+    count_bits,
+    lane_bits,
+    lowest_bit,
+    min_of,
+    minimum,
+    row_maxima,
+    row_minima,
+    where,
+)
 from kernels.simd.block import Block
 from kernels.simd.memory import full, load, scratch, store, zeros
 
-SPARE = 16  # entries that are read, and ignored, after the last pair
+SPARE = 32  # entries that are read, and ignored, after the last pair
+SHORT = 16  # pairs that are sorted in registers
 _FEW = 10
+_NOBODY = 2**63 - 1
 
 
 @inline
@@ -25,9 +36,9 @@ def _before(value: float, index: int, other_value: float, other_index: int) -> b
 
 @inline
 def _sort_by_counting(values: Array, indices: Array, low: int, high: int) -> None:
-    like, real = zeros(values, 1, SPARE), (1 << high - low) - 1
+    like, real = zeros(values, 1, SHORT), (1 << high - low) - 1
     all_values, all_indices = load(values, low, like), load(indices, low, like)
-    old_values, old_indices = scratch(values, SPARE), scratch(indices, SPARE)
+    old_values, old_indices = scratch(values, SHORT), scratch(indices, SHORT)
     store(old_values, 0, all_values)
     store(old_indices, 0, all_indices)
     for pair in range(high - low):
@@ -51,19 +62,32 @@ def _median_of_three(values: Array, indices: Array, low: int, high: int, seed: i
 
 
 @inline
+def _move_to_front(
+    values: Array, indices: Array, low: int, high: int, value: Any, index: int
+) -> int:
+    """Move the pairs that come before (value, index) to `low` and on, and return where they end."""
+    like, front = zeros(values, 1, SPARE), np.uint64(low)
+    for at in range(low, high, SPARE):
+        lanes = lane_bits(_before(load(values, at, like), load(indices, at, like), value, index))
+        lanes &= (1 << min(SPARE, high - at)) - 1
+        while lanes:
+            pair = np.uint64(at + lowest_bit(lanes))
+            lanes &= lanes - 1
+            values[front], values[pair] = values[pair], values[front]
+            indices[front], indices[pair] = indices[pair], indices[front]
+            front += np.uint64(1)
+    return int(np.int64(front))
+
+
+@inline
 def _partition(values: Array, indices: Array, low: int, high: int, pivot: int) -> int:
     """Move the pivot to its place, with all earlier pairs before it, and return that place."""
-    pivot_value, pivot_index, last = values[pivot], indices[pivot], np.uint64(high - 1)
+    value, index, last = values[pivot], indices[pivot], np.uint64(high - 1)
     values[pivot], indices[pivot] = values[last], indices[last]
-    place = np.uint64(low)
-    for pair in range(place, last):
-        value, index = values[pair], indices[pair]
-        values[pair], indices[pair] = values[place], indices[place]
-        values[place], indices[place] = value, index
-        place += np.uint64(_before(value, index, pivot_value, pivot_index))
+    place = _move_to_front(values, indices, low, high - 1, value, index)
     values[last], indices[last] = values[place], indices[place]
-    values[place], indices[place] = pivot_value, pivot_index
-    return int(np.int64(place))
+    values[place], indices[place] = value, index
+    return place
 
 
 @inline
@@ -72,22 +96,13 @@ def _gather_leaders(values: Array, indices: Array, count: int, wanted: int) -> i
 
     The lanes' minima are different pairs, so the wanted-th of them lets enough through.
     """
-    minima = load(values, 0, zeros(values, 1, SPARE))
-    for at in range(SPARE, count - SPARE + 1, SPARE):
+    minima = load(values, 0, zeros(values, 1, SHORT))
+    for at in range(SHORT, count - SHORT + 1, SHORT):
         minima = minimum(minima, load(values, at, minima))
     worst = row_maxima(minima)
     for _ in range(wanted - 1):
         minima = where(minima == row_minima(minima), worst, minima)
-    limit, front = row_minima(minima), np.uint64(0)
-    for at in range(0, count, SPARE):
-        lanes = lane_bits(load(values, at, limit) <= limit) & (1 << min(SPARE, count - at)) - 1
-        while lanes:
-            pair = np.uint64(at + lowest_bit(lanes))
-            lanes &= lanes - 1
-            values[front], values[pair] = values[pair], values[front]
-            indices[front], indices[pair] = indices[pair], indices[front]
-            front += np.uint64(1)
-    return int(np.int64(front))
+    return _move_to_front(values, indices, 0, count, min_of(minima), _NOBODY)
 
 
 @helper
@@ -100,7 +115,7 @@ def _quicksort(values: Array, indices: Array, count: int, first: int, stop: int)
         depth -= 2
         low, high = waiting[depth], waiting[depth + 1]
         while low < stop and high > first:
-            if high - low <= SPARE:
+            if high - low <= SHORT:
                 _sort_by_counting(values, indices, low, high)
                 break
             seed = seed * 6364136223846793005 + 1442695040888963407
@@ -120,7 +135,7 @@ def put_in_order(values: Array, indices: Array, count: int, first: int, stop: in
 
     All earlier pairs come before those, and all later ones after, even if the range is empty.
     """
-    if count > SPARE:
+    if count > SHORT:
         _quicksort(values, indices, count, first, stop)
     elif count > 1:
         _sort_by_counting(values, indices, 0, count)

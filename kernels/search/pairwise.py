@@ -51,6 +51,8 @@ def _in_tiles(a: Rows, b: Rows, metric: Metric, out: Array) -> None:
 
 def all_distances(a: Rows, b: Rows, metric: Metric, dtype: DTypeLike) -> Array:
     """`b` need not have been checked."""
+    if metric.integer_step and len(b.values) < _FEW_ROWS <= len(a.values):
+        return np.ascontiguousarray(all_distances(check_rows("b", b), a, metric, dtype).T)
     out = np.empty((len(a.values), len(b.values)), dtype)
     if metric.integer_step is None or len(out) < _FEW_ROWS or not out.size:
         _row_by_row(a, b, metric, out)

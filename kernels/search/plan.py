@@ -16,7 +16,7 @@ from kernels.search.codes import Coder, OwnGrids, SharedGrid
 from kernels.search.costs import Costs
 from kernels.search.duplicates import Thinned, without_spare_copies
 from kernels.search.few_points import MOST_POINTS, FewPoints
-from kernels.search.fitting import FEW_COLUMNS, float_coder, rounded_coders, sample
+from kernels.search.fitting import float_coder, rounded_coders, sample
 from kernels.search.lossless import Lossless
 from kernels.search.lossy import Lossy
 from kernels.search.metrics import NARROW, Metric, Rows
@@ -27,9 +27,11 @@ from kernels.search.rowwise import RowByRow
 from kernels.search.screen import Screen
 from kernels.search.steps import HAMMING
 from kernels.search.tile import fill_scores
+from kernels.search.tree import Tree
 
 Option = tuple[float, Callable[[], Screen]]  # a cost, and how to build the screen
 _COST = itemgetter(0)
+_FEW_COLUMNS = 16
 
 
 class _Plan:
@@ -50,6 +52,8 @@ class _Plan:
             yield costs.lossless(), partial(Lossless, points, metric, self.integers)
             if self.count <= MOST_POINTS:
                 yield costs.few_points(), partial(FewPoints, points, metric, self.integers)
+        if metric.exact_step and self.width <= NARROW:
+            yield costs.tree(), partial(Tree.of, points, metric)
         if metric.integer_step is HAMMING and self.width <= MOST_WORDS and self.k <= MOST_K:
             yield costs.planes(), partial(Planes.of, points, metric)
         if self.integers:
@@ -64,7 +68,7 @@ class _Plan:
 
     def untried_options(self) -> Iterator[Option]:
         """Rows' own grids exclude nearly as much as floats do, on all but extreme data."""
-        if self.metric.power == 2 and FEW_COLUMNS < self.width <= WIDEST_BYTES:
+        if self.metric.power == 2 and _FEW_COLUMNS < self.width <= WIDEST_BYTES:
             yield self.costs.rounded(self.width / 2 + 3, 0, 0), partial(self._centred, OwnGrids)
 
     def rounded(self, coder: Coder, survivors: float) -> Option:
@@ -72,13 +76,13 @@ class _Plan:
         if not isinstance(coder, SharedGrid):
             cost = self.costs.rounded(self.width / 2 + 3, 0, survivors)
             return cost, partial(Lossy.of, self.points, coder)
-        words = math.ceil(coder.columns * coder.integers.itemsize / 4)
+        words = math.ceil(coder.columns / 4)
         flat: Option = (
             self.costs.rounded(words, projecting, survivors),
             partial(Lossy.of, self.points, coder),
         )
         # Cells exclude little unless the variance lies in few directions.
-        if coder.metric.power != 2 or (coder.basis is None and self.width > FEW_COLUMNS):
+        if coder.metric.power != 2 or (coder.basis is None and self.width > _FEW_COLUMNS):
             return flat
         cells = cell_count(self.count, self.batch)
         cost = self.costs.in_cells(cells, coder.columns, words, projecting, survivors)

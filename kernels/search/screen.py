@@ -19,6 +19,7 @@ class Screen(ABC):
     points: Rows
     metric: Metric
     divisible = True  # whether `search` can take a part of the places
+    longest_block = 1024  # of queries: their lists are scattered, and fresh memory is slow
 
     @property
     @abstractmethod

@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 
 from kernels.arrays import Array, aligned_empty, round_up, whole_number
 from kernels.jit import helper, inline, kernel
-from kernels.search.ordering import SPARE, put_in_order
+from kernels.search.ordering import SHORT, SPARE, put_in_order
 from kernels.simd.arithmetic import count_bits, lowest_bit
 from kernels.simd.memory import load, load_some, store, zeros
 
@@ -41,8 +41,8 @@ def largest(dtype: DTypeLike) -> Any:
 
 
 def new_shortlist(rows: int, k: int, dtype: DTypeLike, room: int = 0) -> Shortlist:
-    room = max(room, 2 * k, SPARE - 1)
-    shape = rows, round_up(room + MOST_AT_ONCE, SPARE) + SPARE
+    room = max(room, 2 * k, SHORT - 1)
+    shape = rows, round_up(room + MOST_AT_ONCE, SHORT) + SPARE
     counts, limits = np.zeros(rows, np.int64), np.full(rows, largest(dtype), dtype)
     values, indices = aligned_empty(shape, dtype), np.empty(shape, np.int64)
     return Shortlist(values, indices, counts, limits, k, room)

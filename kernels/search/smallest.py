@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kernels.arrays import Array, as_matrix, frozen, refuse_entries
+from kernels.arrays import Array, as_matrix, compilable, refuse_entries
 from kernels.jit import inline, kernel
 from kernels.parallel import run_all, split
 from kernels.search.ordering import carry_through
@@ -36,8 +36,7 @@ from kernels.simd.memory import (
 from kernels.simd.squares import transposed
 
 _LANES = MOST_AT_ONCE
-_SHORT_ROWS = 1024  # width times k
-_STAND_INS = {"b1": np.uint8, "f2": np.float32, "f16": np.float64}
+_SHORT_ROWS = 48
 
 
 @inline
@@ -115,9 +114,9 @@ def top_k(matrix: ArrayLike, k: int) -> tuple[Array, Array]:
     """The `k` smallest values of each row and their columns, ordered by value, then column."""
     given = as_matrix("matrix", matrix)
     (count, width), k = given.shape, check_k(k, given.shape[1], "columns")
-    entries = frozen(given, _STAND_INS.get(given.dtype.str[1:]))
+    entries = compilable(given)
     values, indices = np.empty((count, k), entries.dtype), np.empty((count, k), np.int64)
-    in_lanes = k <= 8 and width * k <= _SHORT_ROWS
+    in_lanes = k <= 8 and width <= _SHORT_ROWS
     seeding = Seeding.of(width, k, _LANES, hit_cost=20)
 
     def select(rows: slice) -> None:

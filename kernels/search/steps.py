@@ -75,11 +75,6 @@ def _half_products(total: Block, points: Block, queries: Block) -> Block:
 
 
 @inline
-def _half_squares(total: Block, words: Block) -> Block:
-    return total + dot_halves(words, words)
-
-
-@inline
 def _byte_minima(total: Block, points: Block, queries: Block) -> Block:
     return add_bytes(total, min_bytes(points, queries))
 
@@ -108,7 +103,6 @@ def _absolute_gaps(total: Block, points: Block, queries: Block) -> Block:
 HAMMING = Step(_shared_bits, _from_terms, _bit_count, _bit_count)
 # (p - q)² = p² + q² - 2 p q
 BYTE_SQUARES = Step(_byte_products, _from_terms, _byte_squares, _byte_squares_unbiasing)
-HALF_SQUARES = Step(_half_products, _from_terms, _half_squares, _half_squares)
 SCALED_SQUARES = Step(_half_products, _from_scaled_terms, scaled=True)
 # |p - q| = p + q - 2 min(p, q)
 BYTE_GAPS = Step(_byte_minima, _from_terms, _byte_sum, _byte_sum)

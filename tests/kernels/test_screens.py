@@ -14,6 +14,7 @@ from kernels.search.metrics import NARROW
 from kernels.search.nearest import nearest
 from kernels.search.rows import Space
 from kernels.search.rowwise import RowByRow
+from kernels.search.tree import Tree
 from tests.kernels import naive
 
 
@@ -52,6 +53,7 @@ def all_screens(points, metric):
     if metric.exact_step and plain.width <= NARROW:
         yield Lossless(points, metric, integers=False)
         yield FewPoints(points, metric, integers=False)
+        yield Tree.of(points, metric)
     if points.values.dtype == np.float32 and not metric.unit_rows:
         yield Lossy(points, metric, Coder(metric, plain.width))
     for coder in fitting.rounded_coders(plain, points, points, project=True):

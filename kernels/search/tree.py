@@ -1,0 +1,175 @@
+"""A k-d tree, for rows of a few columns.
+
+Halving the points again and again along their widest column leaves runs of LEAF neighbours. Each
+run has a bounding box, and so has each eight of those, up to the root:
+
+    leaves[leaf, column, lane]             the points, in float64
+    boxes[node, low or high, column, i]    the bounds of child 8 * node + 1 + i
+
+A query measures its distance to eight boxes, or to a leaf's points, in the lanes of one block. Both
+sums take the metric's own steps from left to right. So scores are final, and since rounding never
+reverses an order, a box is never further away than any point in it.
+"""
+
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from kernels.arrays import Array, aligned_empty, frozen
+from kernels.jit import inline, kernel
+from kernels.parallel import run_all, split
+from kernels.search.metrics import Metric, Rows
+from kernels.search.ordering import SPARE, put_in_order
+from kernels.search.screen import Screen
+from kernels.search.shortlist import Shortlist, add, best_of, cut_back, new_shortlist
+from kernels.simd.arithmetic import lane_bits, lowest_bit, maximum, min_of, minimum
+from kernels.simd.memory import full, load, scratch, store, zeros
+
+LEAF = 32
+_STACK = 256  # seven waiting nodes for each level
+
+
+@kernel
+def _halve(values: Array, order: Array, keys: Array, size: int, runs: tuple[int, int]) -> None:
+    """Split each run of `size` places along the column in which a sample of it is widest."""
+    for first in range(runs[0] * size, runs[1] * size, size):
+        count, widest, column = min(size, len(values) - first), -1.0, 0
+        for candidate in range(values.shape[1] if count > size // 2 else 0):
+            low, high = np.inf, -np.inf
+            for place in range(first, first + count, count // 8):
+                value = np.float64(values[order[place], candidate])
+                low, high = min(low, value), max(high, value)
+            if high - low > widest:
+                widest, column = high - low, candidate
+        for place in range(np.uint64(first), np.uint64(first + count)):
+            keys[place] = values[np.uint64(order[place]), np.uint64(column)]
+        put_in_order(keys[first:], order[first:], count, size // 2, size // 2)
+
+
+@kernel
+def _fill(values: Array, order: Array, leaves: Array, boxes: Array) -> None:
+    like = zeros(leaves, 1, LEAF)
+    for leaf in range(len(leaves)):
+        for lane in range(LEAF):
+            point = values[order[min(leaf * LEAF + lane, len(values) - 1)]]
+            for column in range(len(point)):
+                leaves[leaf, column, lane] = point[column]
+        node, child = divmod(len(boxes) + leaf - 1, 8)
+        for column in range(values.shape[1]):
+            entries = load(leaves, (leaf, column, 0), like)
+            boxes[node, 0, column, child], boxes[node, 1, column, child] = (
+                min_of(entries),
+                -min_of(-entries),
+            )
+    for inner in range(len(boxes) - 1, 0, -1):
+        node, child = divmod(inner - 1, 8)
+        for column in range(values.shape[1]):
+            boxes[node, 0, column, child] = min_of(
+                load(boxes, (inner, 0, column, 0), zeros(boxes, 1, 8))
+            )
+            boxes[node, 1, column, child] = -min_of(
+                -load(boxes, (inner, 1, column, 0), zeros(boxes, 1, 8))
+            )
+
+
+@cache
+def _descent(step: Any) -> Any:
+    @inline
+    def score_leaf(query: Array, leaf: Array, points: Array, lists: Shortlist, row: int) -> None:
+        total, scores = zeros(leaf, 1, LEAF), scratch(leaf, LEAF)
+        for column in range(len(query)):
+            total = step(total, load(leaf, (column, 0), total), full(total, query[column]))
+        store(scores, 0, total)
+        lanes = lane_bits(total <= lists.limits[row]) & (1 << len(points)) - 1
+        while lanes:
+            lane = np.uint64(lowest_bit(lanes))
+            lanes &= lanes - 1
+            add(lists, row, scores[lane], points[lane])
+        if lists.counts[row] > lists.k + lists.k // 2:
+            cut_back(lists, row)
+
+    @kernel
+    def descend(queries: Array, tree: Any, lists: Shortlist, rows: tuple[int, int]) -> None:
+        (leaves, boxes, order), like = tree, zeros(queries, 1, 8)
+        nodes, bounds, eight = scratch(np.int64, _STACK), scratch(like, _STACK), scratch(like, 8)
+        for row in range(np.uint64(rows[0]), np.uint64(rows[1])):
+            query, depth, nodes[0], bounds[0] = queries[row], 1, 0, 0.0
+            while depth:
+                depth -= 1
+                node, leaf = nodes[depth], nodes[depth] - len(boxes)
+                if bounds[depth] > lists.limits[row]:
+                    continue
+                if leaf >= 0:
+                    score_leaf(query, leaves[leaf], order[leaf * LEAF :][:LEAF], lists, row)
+                    continue
+                total = like
+                for column in range(len(query)):
+                    low, high = (
+                        load(boxes, (node, 0, column, 0), like),
+                        load(boxes, (node, 1, column, 0), like),
+                    )
+                    own = full(like, query[column])
+                    total = step(total, maximum(low, minimum(high, own)), own)
+                store(eight, 0, total)
+                near = lane_bits((total <= lists.limits[row]) & (total < np.inf))
+                first = lane_bits(total == min_of(total)) & near
+                for children in (near ^ first, first):  # the nearest goes on top
+                    while children:
+                        child = lowest_bit(children)
+                        children &= children - 1
+                        nodes[depth], bounds[depth] = 8 * node + 1 + child, eight[child]
+                        depth += 1
+
+    return descend
+
+
+def leaves_visited(count: int, width: int, k: int) -> float:
+    """Roughly, by one query: a ball of k points meets its own leaf and those around it."""
+    return min(count / LEAF + 1, 1.5 * (1 + 1.3 * (k / LEAF) ** (1 / width)) ** width)
+
+
+@dataclass(frozen=True)
+class Tree(Screen):
+    leaves: Array
+    boxes: Array
+    order: Array  # the point at each place in the leaves
+    divisible = False
+
+    @staticmethod
+    def of(points: Rows, metric: Metric) -> "Tree":
+        values, (count, width) = points.values, points.values.shape
+        order, keys = np.arange(count + SPARE), np.empty(count + SPARE)
+
+        def halve(size: int, runs: slice) -> None:
+            _halve(values, order, keys, size, (runs.start, runs.stop))
+
+        leaf_count = -(-count // LEAF)
+        halvings = (leaf_count - 1).bit_length()
+        for size in (LEAF << level for level in range(halvings, 0, -1)):
+            run_all(partial(halve, size), split(-(-count // size), 30 * size))
+        inner = (8 ** max(1, -(-halvings // 3)) - 1) // 7
+        leaves, boxes = (
+            aligned_empty(shape, np.float64)
+            for shape in ((leaf_count, width, LEAF), (inner, 2, width, 8))
+        )
+        boxes[:, 0], boxes[:, 1] = np.inf, -np.inf  # empty boxes are infinitely far
+        _fill(values, order, leaves, boxes)
+        return Tree(points, metric, leaves, boxes, order[:count])
+
+    @property
+    def pair_cost(self) -> float:
+        width = self.leaves.shape[1]
+        return (500 + leaves_visited(self.places, width, 8) * 20 * width) / self.places
+
+    def is_prepared_for(self, k: int) -> bool:
+        return True
+
+    def search(self, queries: Rows, span: slice, k: int) -> tuple[Array, Array]:
+        assert self.metric.exact_step is not None
+        asked, descend = frozen(queries.values, np.float64), _descent(self.metric.exact_step.add)
+        lists = new_shortlist(len(asked), k, np.float64)
+        for rows in self.pieces(slice(0, len(asked)), self.places // 8 + 1, 1):
+            descend(asked, (self.leaves, self.boxes, self.order), lists, rows)
+        return best_of(lists)
