@@ -1,5 +1,6 @@
 """Time the kernels beside their peers, report on a run, or compare two."""
 
+import os
 import sys
 from collections.abc import Sequence
 from datetime import datetime
@@ -13,6 +14,7 @@ from benchmarks.reporting import rows
 from benchmarks.run import run
 from experiments.runner import cli
 from experiments.runner.timing import duration
+from kernels.simd import target
 
 _FORMATS = {".txt": "table", ".md": "markdown", ".csv": "csv", ".html": "html", ".svg": "chart"}
 
@@ -100,6 +102,7 @@ def _parser() -> cli.Parser:
         help="seconds for any one step (600)",
     )
     add("--warm", action="store_true", help="use cached kernels: quicker, but no compile times")
+    add("--avx2", action="store_true", help="hold every library to AVX2, as on most laptops")
     add("--output", "-o", type=Path, help="(results/DATE-PRESET.json)")
     add = command("report", _report, "show a result file")
     add("file", type=Path)
@@ -114,7 +117,13 @@ def _parser() -> cli.Parser:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = _parser().parse_args(arguments)
+    given, parser = sys.argv[1:] if arguments is None else arguments, _parser()
+    options = parser.parse_args(given)
+    if getattr(options, "avx2", False) and not machine.AVX2_ONLY.items() <= os.environ.items():
+        if "avx2" not in target.FEATURES:
+            parser.error("--avx2 needs a CPU with AVX2")
+        again = [sys.executable, "-m", "benchmarks", *given]  # libraries choose as they load
+        os.execve(sys.executable, again, os.environ | machine.AVX2_ONLY)
     return cli.guarded(lambda: options.action(options))
 
 

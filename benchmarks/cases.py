@@ -16,6 +16,7 @@ from benchmarks.jobs.gpu import GPU_SEARCH
 from benchmarks.jobs.network import BACKWARD, DESCENT, FORWARD, GRADIENT_CHECK, TRAINING
 from benchmarks.jobs.search import DISTANCES, SEARCH
 from benchmarks.jobs.selection import TOP_K, VOTE
+from benchmarks.jobs.tools import CONJUGATE, KNN_CLASSIFIER, MLP_CLASSIFIER, PACKING
 
 PRESETS = ("quick", "standard", "full", "sweep", "gpu")
 CASES: list[Case] = []
@@ -113,9 +114,11 @@ for queries, points, width, dtype, k in (
     (1000, 20_000, 200, "float64", 5),   (300, 3000, 4096, "float32", 5),
     (500, 50_000, 64, "float32", 1000),  (500, 50_000, 64, "uint8", 1000),
     (500, 50_000, 256, "bits", 1000),    (20_000, 300, 128, "bits", 2),
+    (10_000, 50, 200, "float32", 3),     (2000, 100, 300, "float32", 50),
+    (20, 3000, 1500, "float32", 10),
 ):
-    add(SEARCH, f"{queries:,} x {points:,} x {width:,} {dtype}, k={k:,}", SWEEP, FLAT,
-        queries, points, width, dtype=dtype, k=k)
+    add(SEARCH, f"{queries:,} x {points:,} x {width:,} {dtype}, k={k:,}", SWEEP,
+        FLAT + " scipy" * (width <= 10), queries, points, width, dtype=dtype, k=k)
 for order in ("sorted", "reversed", "equal"):
     add(SEARCH, f"500 x 20,000 x 50 float32, {order}", SWEEP, FLAT, 500, 20_000, 50, data=order,
         dtype="float32", k=10)
@@ -145,6 +148,12 @@ for rows, sizes, dtype, density in (
         add(job, f"{shape}, {rows:,} rows, {dtype}" + ", sparse" * (density < 1), SWEEP,
             f"scipy {FRAMEWORKS}", rows, sizes, dtype=dtype, density=density, activation="relu",
             output="softmax" if sizes[-1] > 1 else "sigmoid")
+for rows, width, dtype in ((60_000, 784, "bool"), (5000, 1000, "int64")):
+    add(PACKING, f"{rows:,} x {width:,} {dtype}", SWEEP, "numpy", rows, width, dtype)
+for job in (KNN_CLASSIFIER, MLP_CLASSIFIER):
+    for rows, width, classes in ((20_000, 4, 3), (5000, 200, 100)):
+        add(job, f"{rows:,} x {width}, {classes} classes", SWEEP, "sklearn", rows, width, classes)
+add(CONJUGATE, "20 steps, 100,000 parameters", SWEEP, "scipy", 100_000)
 
 # The GPU.
 for indexed, place in ((True, "resident"), (False, "from the host")):

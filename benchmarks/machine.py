@@ -34,6 +34,19 @@ _LIBRARIES = (
     "jax",
     "numba-cuda",
 )
+# What holds each library to AVX2, if it is set before the library is loaded.
+AVX2_ONLY = {
+    "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi,+bmi2,+popcnt,+sse4.2",
+    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
+    "OPENBLAS_CORETYPE": "Haswell",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "XLA_FLAGS": "--xla_cpu_max_isa=AVX2",
+    "FAISS_SIMD_LEVEL": "AVX2",
+    "FAISS_OPT_LEVEL": "avx2",
+}
 _ROWS, _DEPTH, _REPEATS = 12, 256, 1500
 _BYTES = target.REGISTER_BYTES
 

@@ -96,10 +96,8 @@ def _command(options: Any) -> int:
     for entry in entries:
         if "error" in entry:
             cli.complain(entry["error"])
-    good, views = (
-        [entries[place] for place in sorted(seen)],
-        [seen[place] for place in sorted(seen)],
-    )
+    good = [entries[place] for place in sorted(seen)]
+    views = [seen[place] for place in sorted(seen)]
     if good:
         known = with_flagged_ones(mnist_part("train"))
         readings = classify(np.array(views), known)

@@ -108,10 +108,8 @@ def run(options: Any) -> Report:
     sections, details = [], {"training_accuracy": fitted.mean(), "losses": answer.losses.tolist()}
     checks_pass = True
     if not modern:
-        tiny, whole = (
-            _tiny_check(problem.l2, options.seed),
-            problem.objective().check_gradient(problem.theta),
-        )
+        tiny = _tiny_check(problem.l2, options.seed)
+        whole = problem.objective().check_gradient(problem.theta)
         checks_pass = tiny.relative_error < 1e-9 and whole.passed
         pairs = [
             (f"{n:.10f}", f"{g:.10f}") for n, g in zip(tiny.numeric, tiny.analytic, strict=True)

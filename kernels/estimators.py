@@ -262,15 +262,11 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
                 f"max_iter={self.max_iter} was reached before convergence", ConvergenceWarning, 2
             )
         layers = list(self._network.layers(fit.theta))
-        self.coefs_, self.intercepts_ = (
-            [layer[:-1] for layer in layers],
-            [layer[-1] for layer in layers],
-        )
-        self.loss_curve_, self.loss_, self.n_iter_ = (
-            fit.losses.tolist(),
-            fit.losses[-1],
-            len(fit.losses),
-        )
+        self.coefs_ = [layer[:-1] for layer in layers]
+        self.intercepts_ = [layer[-1] for layer in layers]
+        self.loss_curve_ = fit.losses.tolist()
+        self.loss_ = fit.losses[-1]
+        self.n_iter_ = len(fit.losses)
         self.n_layers_, self.n_outputs_ = len(self._network.sizes), self._network.sizes[-1]
         return self
 

@@ -47,10 +47,8 @@ def test_an_exact_match_takes_all_the_weight():
 )
 def test_frames_words_pipelines_grids_and_pickles(model, grid):
     wine = datasets.load_wine()
-    x, y = (
-        pd.DataFrame(wine.data, columns=wine.feature_names),
-        pd.Series(wine.target_names[wine.target]),
-    )
+    x = pd.DataFrame(wine.data, columns=wine.feature_names)
+    y = pd.Series(wine.target_names[wine.target])
     search = GridSearchCV(make_pipeline(StandardScaler(), model), grid, cv=3, n_jobs=2).fit(x, y)
     assert search.best_score_ > 0.9
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(search)).predict(x), search.predict(x))
@@ -74,3 +72,11 @@ def test_what_is_not_supported_is_refused(model):
 
 def test_the_dask_example(python):
     assert "scores 9" in python("examples/dask_grid_search.py").stdout
+
+
+def test_repeated_predictions_agree_and_follow_a_new_fit():
+    x = np.random.default_rng(0).random((500, 3))
+    model = KNeighborsClassifier(1).fit(x, np.arange(500) % 7)
+    for _ in range(3):
+        assert (model.predict(x) == np.arange(500) % 7).all()
+    assert (model.fit(x[::-1], np.arange(500) % 7).predict(x[::-1]) == np.arange(500) % 7).all()

@@ -13,7 +13,7 @@ SEARCH = """
 import numpy as np, kernels
 bits = np.random.default_rng(0).random((3000, 200)) < 0.5
 def search(_=None):
-    return int(kernels.knn(bits, bits[:400], 3, "hamming")[1].sum())
+    return sum(int(kernels.knn(b, bits[:400], 3, "hamming")[1].sum()) for b in (bits, bits[:1]))
 """
 COUNT_COMPILATIONS = """
 from numba.core import event
@@ -143,6 +143,9 @@ def test_targets_share_a_cache(python, answer):
     targets = [{"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}]
     if "avx2" in target.FEATURES:
         targets.append({"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": AVX2})
+    if target.AVX512:  # as it first came, without instructions for bytes or bits
+        features = f"{AVX2},+avx512f,+avx512bw,+avx512dq,+avx512vl"
+        targets.append({"NUMBA_CPU_NAME": "skylake-avx512", "NUMBA_CPU_FEATURES": features})
     for environment in [*targets, {}]:
         assert python("-c", SEARCH + "print(search())", **environment).stdout == answer
 

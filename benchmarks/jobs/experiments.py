@@ -31,7 +31,9 @@ def load(name: str, *arguments: str) -> Experiment:
 
 
 def _whole(impl: str, experiment: Experiment) -> Call:
-    return partial(experiment.contest.versions[impl], experiment.contest.problem, lambda *_: None)
+    from experiments.runner.contest import no_progress
+
+    return partial(experiment.contest.versions[impl], experiment.contest.problem, no_progress)
 
 
 def _reference(impl: str, experiment: Experiment) -> Call:

@@ -16,10 +16,6 @@ from benchmarks.jobs import Array, Call, Estimate, Job, Skip, network_jax, netwo
 from benchmarks.jobs.data import dataset
 
 
-def _quiet(done: int, total: int) -> None:
-    pass
-
-
 def problem(
     rows: int,
     sizes: tuple[int, ...],
@@ -164,8 +160,9 @@ DESCENT = Job(
 
 def _trained(version: str, task: Any) -> Call:
     from experiments import training
+    from experiments.runner.contest import no_progress
 
-    return lambda: getattr(training, version)(task, _quiet).outputs
+    return lambda: getattr(training, version)(task, no_progress).outputs
 
 
 def sklearn_training(task: Any) -> Call:

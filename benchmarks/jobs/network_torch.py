@@ -77,13 +77,15 @@ def descent(task: Any) -> Call:
 
 
 def training(task: Any) -> Call:
+    from experiments.runner.contest import no_progress
+
     model = _Model(task)
     labels = model.targets.argmax(1)
 
     def call() -> Any:
         parts = model.fresh()
         optimiser = model.torch.optim.Adam(parts, fused=True)
-        for batches in task.batches(lambda *_: None):
+        for batches in task.batches(no_progress):
             for rows, rate in batches:
                 chosen = model.torch.from_numpy(rows)
                 optimiser.param_groups[0]["lr"] = rate

@@ -101,6 +101,16 @@ def sklearn_search(case: Search) -> Call:
     return _classifier(KNeighborsClassifier, case)
 
 
+def scipy_search(case: Search) -> Call:
+    from scipy.spatial import KDTree
+
+    case.only("euclidean")
+    ranks, workers = range(1, case.k + 1), kernels.thread_count()
+    # Midpoint splits build faster than medians, and search as well.
+    build = partial(KDTree, case.points, balanced_tree=False, compact_nodes=False)
+    return case.call(build, lambda tree: tree.query(case.queries, ranks, workers=workers)[1])
+
+
 def numpy_search(case: Search) -> Call:
     """Bits are not packed for it: BLAS needs numbers."""
     from experiments.reference import knn_numpy
@@ -160,10 +170,8 @@ def panorama_search(case: Search) -> Call:
 
     def build() -> tuple[Any, Any]:
         points, width = _float32(case, case.points), case.points.shape[1]
-        rotation, index = (
-            faiss.PCAMatrix(width, width),
-            faiss.IndexFlatL2Panorama(width, -(-width // 32), 512),
-        )
+        rotation = faiss.PCAMatrix(width, width)
+        index = faiss.IndexFlatL2Panorama(width, -(-width // 32), 512)
         rotation.train(np.ascontiguousarray(points[::10]))
         index.add(rotation.apply(points))
         return rotation, index
@@ -233,6 +241,7 @@ SEARCH = Job(
         "numba-estimator": estimator_search,
         "numpy": numpy_search,
         "python": python_search,
+        "scipy": scipy_search,
         "sklearn": sklearn_search,
         "faiss": faiss_search,
         "faiss-panorama": panorama_search,

@@ -3,6 +3,7 @@
     model         the layers, the two forms of the parameters, and prediction
     activations   what happens to the hidden layers' logits
     outputs       what happens to the last: probabilities, losses and accuracy
+    layout        where weights, activations and deltas lie in their flat arrays
     passes        forward and backward, all through `kernels.product`
     objective     the loss and gradient on a data set, shared among threads
     descent       full-batch gradient descent and Adam

@@ -13,8 +13,9 @@ from numpy.typing import ArrayLike
 from kernels.arrays import Array, aligned_zeros, one_of, positive, whole_number
 from kernels.jit import kernel
 from kernels.network import passes
+from kernels.network.layout import Net, Work, transpose_weights
 from kernels.network.objective import Objective
-from kernels.network.passes import Batch, Net, Sum, Work
+from kernels.network.passes import Batch, Sum
 from kernels.parallel import LONGEST_TASK, WORTH_A_THREAD
 from kernels.product import step_lists
 from kernels.simd.arithmetic import fma, sqrt
@@ -76,7 +77,7 @@ def _small_epochs(
     """Many epochs in one call, for problems so small that Python would cost more than they do."""
     everything = Sum(run.gradient, 0, len(run.gradient), True, True, run.l2, run.total)
     for epoch in range(first, stop):
-        passes.transpose_weights(net, run.parameters, work)
+        transpose_weights(net, run.parameters, work)
         passes.sweep(net, run.parameters, batch, work, (0, len(batch.x)), everything, steps)
         if not _finish_epoch(net, batch.scores, run, epoch):
             return epoch + 1, False

@@ -20,8 +20,9 @@ from kernels.arrays import (
 )
 from kernels.finite import LARGEST_FLOAT, check_finite
 from kernels.network.activations import ACTIVATIONS
+from kernels.network.layout import Net, Work, pad_layers, unpad_layers
 from kernels.network.outputs import OUTPUTS
-from kernels.network.passes import BLOCK, Batch, Net, Sum, Work, pad_layers, sweep, unpad_layers
+from kernels.network.passes import BLOCK, Batch, Sum, sweep
 from kernels.parallel import run_all, split
 from kernels.product import GROUP, padded_width, step_lists
 from kernels.simd import target
@@ -154,10 +155,8 @@ class Network:
     def predict(self, theta: ArrayLike, x: ArrayLike) -> Array:
         """The output probabilities for each row of `x`."""
         parameters, matrix = self.pad(theta), as_matrix("x", x)
-        rows, out = (
-            self._unchecked_inputs(matrix),
-            np.empty((len(matrix), self.sizes[-1]), self.dtype),
-        )
+        rows = self._unchecked_inputs(matrix)
+        out = np.empty((len(matrix), self.sizes[-1]), self.dtype)
 
         def forward(part: slice) -> bool:
             capacity = round_up(min(BLOCK, part.stop - part.start), 2)

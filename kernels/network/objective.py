@@ -22,8 +22,9 @@ from kernels.arrays import (
 )
 from kernels.network import passes
 from kernels.network.checks import GradientCheck
+from kernels.network.layout import Work, transpose_weights
 from kernels.network.model import Network
-from kernels.network.passes import Batch, Sum, Work
+from kernels.network.passes import Batch, Sum
 from kernels.network.probing import probe_every_parameter
 from kernels.parallel import WORTH_A_THREAD, run_all, split, thread_count
 from kernels.product import GROUP, padded, step_lists
@@ -148,7 +149,7 @@ class Objective:
             work = self.network.work(rows)
         if work.capacity < rows:
             work = self.network.work(rows)
-        passes.transpose_weights(self.network.net, parameters, work)
+        transpose_weights(self.network.net, parameters, work)
         return work
 
     def evaluate(

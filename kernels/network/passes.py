@@ -1,7 +1,6 @@
-"""The forward and backward passes.
+"""The forward and backward passes, over the arrays that `layout` describes.
 
-Parameters are one flat array. Each layer has a padded row of weights per input and then a row of
-biases; padding stays zero. Activations and deltas are flat too: a padded matrix per layer.
+The product takes each layer's input as it is, zeros skipped, and sums straight into its logits.
 """
 
 from typing import NamedTuple
@@ -10,37 +9,32 @@ import numpy as np
 
 from kernels.arrays import Array
 from kernels.finite import all_finite
-from kernels.jit import helper, inline, kernel, macro
+from kernels.jit import helper, inline, kernel
 from kernels.network.activations import activate, times_slope
+from kernels.network.layout import (
+    INPUTS,
+    OUTPUTS,
+    START,
+    STRIDE,
+    Net,
+    Work,
+    copy_rows,
+    flat_rows_of,
+    rows_of,
+    transposed_weights_of,
+    weights_of,
+)
 from kernels.network.outputs import score_rows, to_probabilities
 from kernels.product import add_product
-from kernels.simd import target
-from kernels.simd.arithmetic import fma, lane_bits, reinterpret, sum_of
+from kernels.simd.arithmetic import fma, sum_of
 from kernels.simd.memory import (
     load,
-    load_some,
-    load_some_of_rows,
-    matrix_at,
     shape_of,
     store,
-    store_some,
     zero_bytes,
-    zeros,
 )
-from kernels.simd.squares import transposed
 
-_REGISTER = target.REGISTER_BYTES
 BLOCK = 128  # rows that go through all layers together, while they are in cache
-
-# The columns of `Net.layers`. START is where the layer begins in the parameters, and COLUMN is the
-# sum of earlier strides. TRANSPOSED is where it begins in `Work.transposed`, PLAIN in `theta`.
-INPUTS, OUTPUTS, STRIDE, START, COLUMN, TRANSPOSED, PLAIN = range(7)
-
-
-class Net(NamedTuple):
-    layers: Array
-    activation: int
-    softmax: bool
 
 
 class Batch(NamedTuple):
@@ -57,45 +51,6 @@ class Batch(NamedTuple):
         return Batch(*(field[first : first + rows] for field in self))
 
 
-class Work(NamedTuple):
-    capacity: int  # rows
-    activations: Array
-    deltas: Array
-    transposed: Array  # the weights of every layer but the first, for the way back
-
-
-@macro
-def _weights(net: Net, flat: Array, layer: int) -> Array:
-    shape = net.layers[layer]
-    return matrix_at(flat, shape[START], shape[INPUTS] + 1, shape[STRIDE])
-
-
-@macro
-def _plain_weights(net: Net, theta: Array, layer: int) -> Array:
-    shape = net.layers[layer]
-    return matrix_at(theta, shape[PLAIN], shape[INPUTS] + 1, shape[OUTPUTS])
-
-
-@macro
-def _flat_rows(net: Net, flat: Array, capacity: int, layer: int, first: int, stop: int) -> Array:
-    start, stride = capacity * net.layers[layer, COLUMN], net.layers[layer, STRIDE]
-    return flat[start + first * stride : start + stop * stride]
-
-
-@macro
-def _rows(net: Net, flat: Array, capacity: int, layer: int, first: int, stop: int) -> Array:
-    start, stride = capacity * net.layers[layer, COLUMN], net.layers[layer, STRIDE]
-    return matrix_at(flat, start + first * stride, stop - first, stride)
-
-
-@macro
-def _transposed(net: Net, work: Work, layer: int) -> Array:
-    shape = net.layers[layer]
-    return matrix_at(
-        work.transposed, shape[TRANSPOSED], shape[OUTPUTS], net.layers[layer - 1, STRIDE]
-    )
-
-
 @helper
 def _fill_rows(out: Array, row: Array, factor: float) -> None:
     """Every row of `out` becomes `row` if `factor` is 1, or zero if it is 0."""
@@ -103,51 +58,6 @@ def _fill_rows(out: Array, row: Array, factor: float) -> None:
     for index in range(len(out)):
         for at in range(0, out.shape[1], shape_of(like)[1]):
             store(out, (index, at), load(row, at, like) if factor else like)
-
-
-@helper
-def _copy_rows(source: Array, out: Array, columns: int) -> bool:
-    """Copy `columns` of each row, zero any that `out` has beyond, and tell if all are finite."""
-    like = zero_bytes(source, 1, _REGISTER)
-    poison = reinterpret(like)
-    for row in range(len(out)):
-        for at in range(0, out.shape[1], shape_of(like)[1]):
-            block = load_some(source, (row, at), columns - at, like)
-            store_some(out, (row, at), out.shape[1] - at, block)
-            poison |= reinterpret(block - block)
-    return not lane_bits(poison != 0)
-
-
-@kernel
-def pad_layers(net: Net, theta: Array, parameters: Array, part: int, parts: int) -> bool:
-    """Copy one of `parts` shares of each layer, and tell whether that was finite."""
-    finite = True
-    for layer in range(len(net.layers)):
-        wide, plain = _weights(net, parameters, layer), _plain_weights(net, theta, layer)
-        first, stop = len(wide) * part // parts, len(wide) * (part + 1) // parts
-        finite &= _copy_rows(plain[first:stop], wide[first:stop], plain.shape[1])
-        end = net.layers[layer, START] + wide.size
-        parameters[end : end + -end % 16] = 0  # the gap before the next layer
-    return finite
-
-
-@kernel
-def unpad_layers(net: Net, parameters: Array, theta: Array, part: int, parts: int) -> None:
-    for layer in range(len(net.layers)):
-        wide, plain = _weights(net, parameters, layer), _plain_weights(net, theta, layer)
-        first, stop = len(wide) * part // parts, len(wide) * (part + 1) // parts
-        _copy_rows(wide[first:stop], plain[first:stop], plain.shape[1])
-
-
-@kernel
-def transpose_weights(net: Net, parameters: Array, work: Work) -> None:
-    like = zeros(parameters, 8, 8)
-    for layer in range(1, len(net.layers)):
-        weights, flipped = _weights(net, parameters, layer)[:-1], _transposed(net, work, layer)
-        for row in range(0, len(weights), 8):
-            for column in range(0, len(flipped), 8):
-                block = load_some_of_rows(weights, (row, column), len(flipped) - column, like)
-                store_some(flipped, (column, row), len(weights) - row, transposed(block))
 
 
 @inline
@@ -159,15 +69,15 @@ def _forward(net: Net, parameters: Array, x: Array, work: Work, first: int, step
     stop, finite = first + len(x), True
     for layer in range(len(net.layers)):
         inputs, outputs = net.layers[layer, INPUTS], net.layers[layer, OUTPUTS]
-        weights = _weights(net, parameters, layer)
-        z = _rows(net, work.activations, work.capacity, layer, first, stop)
-        flat = _flat_rows(net, work.activations, work.capacity, layer, first, stop)
+        weights = weights_of(net, parameters, layer)
+        z = rows_of(net, work.activations, work.capacity, layer, first, stop)
+        flat = flat_rows_of(net, work.activations, work.capacity, layer, first, stop)
         _fill_rows(z, weights[inputs], 1.0)
         if layer == 0:
             add_product(x[:, :inputs], weights, z, outputs, steps)
             finite = x.itemsize == 1 or all_finite(flat)
         else:
-            a = _rows(net, work.activations, work.capacity, layer - 1, first, stop)
+            a = rows_of(net, work.activations, work.capacity, layer - 1, first, stop)
             add_product(a[:, :inputs], weights, z, outputs, steps)
         if layer < len(net.layers) - 1:
             activate(flat, net.activation)
@@ -180,13 +90,15 @@ def _backward(net: Net, work: Work, first: int, stop: int, steps: Array) -> None
     capacity = work.capacity
     for layer in range(len(net.layers) - 1, 0, -1):
         inputs, outputs = net.layers[layer, INPUTS], net.layers[layer, OUTPUTS]
-        delta = _rows(net, work.deltas, capacity, layer, first, stop)
-        before = _rows(net, work.deltas, capacity, layer - 1, first, stop)
+        delta = rows_of(net, work.deltas, capacity, layer, first, stop)
+        before = rows_of(net, work.deltas, capacity, layer - 1, first, stop)
         _fill_rows(before, before[0], 0.0)
-        add_product(delta[:, :outputs], _transposed(net, work, layer), before, inputs, steps)
+        add_product(
+            delta[:, :outputs], transposed_weights_of(net, work, layer), before, inputs, steps
+        )
         times_slope(
-            _flat_rows(net, work.deltas, capacity, layer - 1, first, stop),
-            _flat_rows(net, work.activations, capacity, layer - 1, first, stop),
+            flat_rows_of(net, work.deltas, capacity, layer - 1, first, stop),
+            flat_rows_of(net, work.activations, capacity, layer - 1, first, stop),
             net.activation,
         )
 
@@ -198,12 +110,12 @@ def _run_block(
     """Take rows through all layers, and back if they have weights. Tell if all seems finite."""
     last, stop = len(net.layers) - 1, first + len(block.x)
     finite = _forward(net, parameters, block.x, work, first, steps)
-    z = _rows(net, work.activations, work.capacity, last, first, stop)
+    z = rows_of(net, work.activations, work.capacity, last, first, stop)
     outputs = net.layers[last, OUTPUTS]
     if not len(block.weights):
         to_probabilities(z, outputs, net.softmax)
-        return _copy_rows(z, block.targets, outputs) and finite
-    delta = _rows(net, work.deltas, work.capacity, last, first, stop)
+        return copy_rows(z, block.targets, outputs) and finite
+    delta = rows_of(net, work.deltas, work.capacity, last, first, stop)
     score_rows(z, outputs, net.softmax, block.targets, block.weights, delta, block.scores)
     _backward(net, work, first, stop, steps)
     return finite
@@ -253,8 +165,8 @@ def _add_gradient(
             for at in range(start + first * stride, start + stop * stride, shape_of(like)[1]):
                 decay = part.l2 if at < start + inputs * stride else 0.0
                 store(part.gradient, at, load(parameters, at, like) * decay)
-        gradient = _weights(net, part.gradient, layer)
-        delta = _rows(net, work.deltas, work.capacity, layer, 0, len(x))
+        gradient = weights_of(net, part.gradient, layer)
+        delta = rows_of(net, work.deltas, work.capacity, layer, 0, len(x))
         end = start + stop * stride
         if stop > inputs:
             _add_rows(delta, gradient[inputs])
@@ -262,7 +174,7 @@ def _add_gradient(
         if layer == 0:
             add_product(x[:, first:stop].T, delta, gradient[first:], outputs, steps)
         else:
-            a = _rows(net, work.activations, work.capacity, layer - 1, 0, len(x))
+            a = rows_of(net, work.activations, work.capacity, layer - 1, 0, len(x))
             add_product(a[:, first:stop].T, delta, gradient[first:], outputs, steps)
         for at in range(start + first * stride, end if part.last_batch else 0, shape_of(like)[1]):
             store(part.gradient, at, load(part.gradient, at, like) * (1 / part.total))
@@ -305,7 +217,7 @@ def totals(
     for row in range(len(scores)):
         loss, accuracy = loss + scores[row, 0], accuracy + scores[row, 1]
     for layer in range(len(net.layers) if l2 else 0):
-        weights = _weights(net, parameters, layer)
+        weights = weights_of(net, parameters, layer)
         for row in range(len(weights) - 1):
             squares = zero_bytes(parameters, 1, 32)
             for at in range(0, weights.shape[1], shape_of(squares)[1]):

@@ -193,10 +193,8 @@ class Cells(Lossy):
     def search(self, queries: _Encoded, span: slice, k: int) -> tuple[Array, Array]:
         (collect, _, finish), state = self._start(*queries, span, k)
         words, count = queries.codes.words, len(self.centres)
-        asked, bounds = (
-            with_terms(words, BYTE_SQUARES.query_term),
-            np.empty((len(words), count), "f"),
-        )
+        asked = with_terms(words, BYTE_SQUARES.query_term)
+        bounds = np.empty((len(words), count), "f")
         _fill_bounds(self.centres.scores(words), self.least, self.closeness, bounds)
         live = np.empty_like(words), *np.empty((2, len(words)), np.int32)
         visit, layout = _cell_loop(collect), (self.starts, panels_of(0, span.stop))

@@ -47,7 +47,8 @@ def _byte_coder(coder: Coder, queries: Rows, points: Rows) -> SharedGrid:
     sizes = abs(y - shift).reshape(-1)
     rank = int(0.999 * len(sizes))
     reach = max(float(np.partition(sizes, rank)[rank]), 1e-4)
-    return SharedGrid(**vars(coder) | {"scale": float(np.float32(127 / reach))}, shift=shift)
+    scaled = replace(coder, scale=float(np.float32(127 / reach)))
+    return SharedGrid(**vars(scaled), shift=shift)
 
 
 @kernel

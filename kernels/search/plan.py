@@ -11,6 +11,7 @@ from operator import itemgetter
 
 import numpy as np
 
+from kernels.arrays import Array
 from kernels.search.cells import Cells, cell_count
 from kernels.search.codes import Coder, OwnGrids, SharedGrid
 from kernels.search.costs import Costs
@@ -77,16 +78,14 @@ class _Plan:
             cost = self.costs.rounded(self.width / 2 + 3, 0, survivors)
             return cost, partial(Lossy.of, self.points, coder)
         words = math.ceil(coder.columns / 4)
-        flat: Option = (
-            self.costs.rounded(words, projecting, survivors),
-            partial(Lossy.of, self.points, coder),
-        )
+        cost = self.costs.rounded(words, projecting, survivors)
         # Cells exclude little unless the variance lies in few directions.
-        if coder.metric.power != 2 or (coder.basis is None and self.width > _FEW_COLUMNS):
-            return flat
-        cells = cell_count(self.count, self.batch)
-        cost = self.costs.in_cells(cells, coder.columns, words, projecting, survivors)
-        return min(flat, (cost, partial(Cells.around, cells, self.points, coder)), key=_COST)
+        if coder.metric.power == 2 and (projecting or self.width <= _FEW_COLUMNS):
+            cells = cell_count(self.count, self.batch)
+            in_cells = self.costs.in_cells(cells, coder.columns, words, projecting, survivors)
+            if in_cells < cost:
+                return in_cells, partial(Cells.around, cells, self.points, coder)
+        return cost, partial(Lossy.of, self.points, coder)
 
     def survivors(self, plain_cost: float, budget: float) -> Callable[[Coder], float]:
         """How many points a code lets through, as seen with some queries on some points."""
@@ -103,7 +102,7 @@ class _Plan:
             screen, codes, power = Lossy.of(tried, coder), coder.encode(probes), coder.metric.power
             slope, slack = coder.bound(codes, screen.error)
             assert screen.panels is not None
-            scores = np.empty((len(slack), len(tried.values)), coder.score_type)
+            scores: Array = np.empty((len(slack), len(tried.values)), coder.score_type)
             fill_scores(codes.words, screen.panels, coder.step, scores)
             share = ((slope * kth_scores ** (1 / power) + slack) ** power >= scores.T).mean()
             # Among more points the k-th is nearer, but rounding still blurs as many.

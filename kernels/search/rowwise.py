@@ -82,7 +82,7 @@ def _sieve_for(metric: Metric, queries: Rows, points: Rows) -> Any:
     if not metric.rough_add:
         return _no_sieve
     dtypes = queries.values, points.values
-    dtype = (
+    dtype: Any = (
         np.int32 if points.values.dtype == np.int32 else np.result_type(*dtypes, np.float32).type
     )
     return _sieve(metric.rough_add, dtype, metric.unit_rows)

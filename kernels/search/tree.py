@@ -25,6 +25,7 @@ from kernels.search.ordering import SPARE, put_in_order
 from kernels.search.screen import Screen
 from kernels.search.shortlist import Shortlist, add, best_of, cut_back, new_shortlist
 from kernels.simd.arithmetic import lane_bits, lowest_bit, maximum, min_of, minimum
+from kernels.simd.block import Block
 from kernels.simd.memory import full, load, scratch, store, zeros
 
 LEAF = 32
@@ -48,30 +49,27 @@ def _halve(values: Array, order: Array, keys: Array, size: int, runs: tuple[int,
         put_in_order(keys[first:], order[first:], count, size // 2, size // 2)
 
 
+@inline
+def _enclose(boxes: Array, member: int, column: int, lows: Block, highs: Block) -> None:
+    """Set a node's or a leaf's bounds in its parent."""
+    parent, child = divmod(member - 1, 8)
+    boxes[parent, 0, column, child], boxes[parent, 1, column, child] = min_of(lows), -min_of(-highs)
+
+
 @kernel
 def _fill(values: Array, order: Array, leaves: Array, boxes: Array) -> None:
-    like = zeros(leaves, 1, LEAF)
     for leaf in range(len(leaves)):
         for lane in range(LEAF):
             point = values[order[min(leaf * LEAF + lane, len(values) - 1)]]
             for column in range(len(point)):
                 leaves[leaf, column, lane] = point[column]
-        node, child = divmod(len(boxes) + leaf - 1, 8)
         for column in range(values.shape[1]):
-            entries = load(leaves, (leaf, column, 0), like)
-            boxes[node, 0, column, child], boxes[node, 1, column, child] = (
-                min_of(entries),
-                -min_of(-entries),
-            )
-    for inner in range(len(boxes) - 1, 0, -1):
-        node, child = divmod(inner - 1, 8)
+            entries = load(leaves, (leaf, column, 0), zeros(leaves, 1, LEAF))
+            _enclose(boxes, len(boxes) + leaf, column, entries, entries)
+    for node in range(len(boxes) - 1, 0, -1):
         for column in range(values.shape[1]):
-            boxes[node, 0, column, child] = min_of(
-                load(boxes, (inner, 0, column, 0), zeros(boxes, 1, 8))
-            )
-            boxes[node, 1, column, child] = -min_of(
-                -load(boxes, (inner, 1, column, 0), zeros(boxes, 1, 8))
-            )
+            lows = load(boxes, (node, 0, column, 0), zeros(boxes, 1, 8))
+            _enclose(boxes, node, column, lows, load(boxes, (node, 1, column, 0), lows))
 
 
 @cache
@@ -106,10 +104,8 @@ def _descent(step: Any) -> Any:
                     continue
                 total = like
                 for column in range(len(query)):
-                    low, high = (
-                        load(boxes, (node, 0, column, 0), like),
-                        load(boxes, (node, 1, column, 0), like),
-                    )
+                    low = load(boxes, (node, 0, column, 0), like)
+                    high = load(boxes, (node, 1, column, 0), like)
                     own = full(like, query[column])
                     total = step(total, maximum(low, minimum(high, own)), own)
                 store(eight, 0, total)
@@ -150,10 +146,8 @@ class Tree(Screen):
         for size in (LEAF << level for level in range(halvings, 0, -1)):
             run_all(partial(halve, size), split(-(-count // size), 30 * size))
         inner = (8 ** max(1, -(-halvings // 3)) - 1) // 7
-        leaves, boxes = (
-            aligned_empty(shape, np.float64)
-            for shape in ((leaf_count, width, LEAF), (inner, 2, width, 8))
-        )
+        leaves = aligned_empty((leaf_count, width, LEAF), np.float64)
+        boxes = aligned_empty((inner, 2, width, 8), np.float64)
         boxes[:, 0], boxes[:, 1] = np.inf, -np.inf  # empty boxes are infinitely far
         _fill(values, order, leaves, boxes)
         return Tree(points, metric, leaves, boxes, order[:count])

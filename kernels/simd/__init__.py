@@ -10,4 +10,9 @@ lane, and scalars and single rows broadcast, so the heart of a matrix product re
 and compiles to twelve fused multiply-adds on twelve registers. Functions that make a block take
 its shape from another block, their `like` argument. Kernels size their blocks from `target` and
 are written once; only `packed` picks instructions by CPU.
+
+    block        the type                     memory      loads, stores and scratch
+    arithmetic   operators and reductions     squares     8 x 8 transposes
+    functions    exp, log and tanh            packed      bits, bytes and int16 inside lanes
+    positions    from masks to lists          target      what the CPU can do
 """

@@ -12,6 +12,7 @@ from benchmarks import record, run
 from benchmarks.case import WrongAnswer
 from benchmarks.cases import CASES, select
 from benchmarks.jobs import Skip
+from kernels.simd import target
 
 VERSION_1 = Path(__file__).parent / "version_1.json"
 
@@ -71,6 +72,14 @@ def test_run_writes_a_new_file(python, tmp_path):
         and ours.compile_seconds > theirs.compile_seconds == 0
     )
     assert "never overwritten" in python(*flags, "-o", tmp_path / "run.json", status=2).stderr
+
+
+@pytest.mark.skipif("avx2" not in target.FEATURES, reason="needs AVX2")
+def test_a_run_held_to_avx2(python, tmp_path):
+    arguments = "--preset", "quick", "-k", "vote", "--impl", "numpy", "--rounds", "1", "--avx2"
+    python("-m", "benchmarks", "run", *arguments, "-o", tmp_path / "out.json")
+    features = record.load(tmp_path / "out.json").machine["features"]
+    assert "avx2" in features and "avx512f" not in features
 
 
 def test_a_crash_a_time_out_and_ctrl_c_lose_nothing(command, tmp_path, monkeypatch):

@@ -16,11 +16,9 @@ from kernels.simd.memory import load, store, zeros
 def random_problem(seed):
     random = np.random.default_rng(seed)
     hidden = random.choice([1, 3, 9, 12, 17, 33, 70, 128], random.integers(0, 4)).tolist()
-    rows, inputs, outputs = (
-        random.choice([1, 2, 5, 130, 1100]),
-        random.choice([1, 3, 34, 1030]),
-        random.choice([1, 3, 10, 21]),
-    )
+    rows = random.choice([1, 2, 5, 130, 1100])
+    inputs = random.choice([1, 3, 34, 1030])
+    outputs = random.choice([1, 3, 10, 21])
     x = random.integers(1, 4, (rows, inputs)) * (
         random.random((rows, inputs)) < random.choice([0.05, 1])
     )
@@ -152,6 +150,7 @@ def test_bad_input(changes, message):
     ("name", "exact", "low", "high"),
     [
         ("exp", Decimal.exp, -80, 80),
+        ("log", Decimal.ln, 1, 1e4),
         ("log1p", lambda x: (1 + x).ln(), 0, 1),
         ("tanh", lambda x: 1 - 2 / ((2 * x).exp() + 1), -9, 9),
     ],
@@ -166,6 +165,7 @@ def test_vector_functions_to_the_last_places(name, exact, low, high, dtype):
 
     random = np.random.default_rng(0)
     values = (random.uniform(low, high, 1600) * random.choice([1, 1e-2, 1e-6], 1600)).astype(dtype)
+    values = np.maximum(values, low)
     expected = np.array([float(exact(Decimal(float(x)))) for x in values], dtype)
     apply(values)
     np.testing.assert_array_max_ulp(values, expected, 2)
@@ -175,3 +175,17 @@ def test_vector_functions_to_the_last_places(name, exact, low, high, dtype):
             expected = np.exp(edges)
         apply(edges)
         np.testing.assert_allclose(edges, expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("sizes", [(40, 1), (40, 9, 3), (3, 2)])
+@pytest.mark.parametrize("bad", [np.nan, np.inf, 1e39])
+def test_prediction_refuses_what_zero_weights_or_saturation_would_hide(sizes, bad):
+    network, x = kernels.Network(sizes, dtype="float32"), np.zeros((131, sizes[0]))
+    for theta in (np.zeros(network.size), np.ones(network.size)):
+        spoilt = x.copy()
+        spoilt[130, -1] = bad
+        with pytest.raises(ValueError, match=rf"x\[130, {sizes[0] - 1}\]"):
+            network.predict(theta, spoilt)
+        theta[1] = bad
+        with pytest.raises(ValueError, match=r"theta\[1\]"):
+            network.predict(theta, x)

@@ -5,6 +5,10 @@ import numpy as np
 import pytest
 
 import kernels
+from kernels.search.duplicates import Thinned
+from kernels.search.nearest import nearest
+from kernels.search.rows import Space
+from kernels.search.tree import Tree
 from tests.kernels import naive
 
 METRICS = ["euclidean", "sqeuclidean", "manhattan", "cosine"]
@@ -63,7 +67,7 @@ def test_floats_do_not_cancel():
 
 @pytest.mark.parametrize("count", [1, 60])
 @pytest.mark.parametrize(
-    ("points", "nearest", "score"),
+    ("points", "winner", "score"),
     [
         ([[16]], 0, 256),
         ([[255] * 783 + [1], [255] * 783 + [0]], 1, 50_914_575),
@@ -71,12 +75,12 @@ def test_floats_do_not_cancel():
         ([[255] * 40_000], 0, 2_601_000_000),
     ],
 )
-def test_bytes_are_integer_exact(points, nearest, score, count):
+def test_bytes_are_integer_exact(points, winner, score, count):
     points = np.array(points, np.uint8)
     queries = np.zeros((count, points.shape[1]), np.uint8)
     distances, indices = kernels.knn(queries, points, 1, "sqeuclidean")
-    assert (indices == nearest).all() and (distances == score).all()
-    assert (kernels.pairwise_distances(queries, points, "sqeuclidean")[:, nearest] == score).all()
+    assert (indices == winner).all() and (distances == score).all()
+    assert (kernels.pairwise_distances(queries, points, "sqeuclidean")[:, winner] == score).all()
 
 
 def test_equal_angles_tie_exactly():
@@ -185,3 +189,53 @@ def test_leaving_each_row_out():
 def test_bad_input(queries, points, k, message):
     with pytest.raises(ValueError, match=message):
         kernels.knn(queries, points, k)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("count", [1, 200])
+@pytest.mark.parametrize(("bad", "message"), [(np.nan, "NaN"), (np.inf, "NaN"), (2e150, "within")])
+def test_a_bad_point_is_found_anywhere(metric, count, bad, message):
+    rows = np.random.default_rng(0).standard_normal((1003, 37))
+    for row, column in ((0, 0), (500, 36), (1002, 5)):
+        points = rows.copy()
+        points[row, column] = bad
+        with pytest.raises(ValueError, match=rf"{message}.*points\[{row}, {column}\]"):
+            kernels.knn(rows[:count], points, 3, metric)
+        with pytest.raises(ValueError, match=rf"b\[{row}, {column}\]"):
+            kernels.pairwise_distances(rows[:count], points, metric)
+
+
+def test_repeated_points_are_thinned_and_ties_kept():
+    random = np.random.default_rng(0)
+    points = random.standard_normal((7, 40), np.float32)[random.integers(0, 7, 9000)]
+    queries, index = random.standard_normal((300, 40), np.float32), kernels.Index(points)
+    assert isinstance(index._screen, Thinned)
+    for k in (1, 16, 17, 2000):
+        found = kernels.knn(queries, points, k)
+        np.testing.assert_array_equal(index.search(queries, k), found)
+        order = np.argsort(naive.distances(queries[:9], points, "euclidean"), 1, kind="stable")
+        np.testing.assert_array_equal(found[1][:9], order[:, :k])
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float32"])
+@pytest.mark.parametrize("direction", [1, -1])
+def test_threads_share_sorted_points_among_few_queries(dtype, direction):
+    random = np.random.default_rng(0)
+    points = np.linspace(0, 200, 50_001)[::direction, None] + 50 * random.random((50_001, 30))
+    points, queries = points.astype(dtype), (9 * random.random((20, 30))).astype(dtype)
+    for k in (1, 700):
+        with kernels.threads(3):
+            found = kernels.knn(queries, points, k)
+        naive.assert_neighbours(found, queries, points, k, "euclidean")
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+@pytest.mark.parametrize("count", [1, 32, 33, 256, 257, 2049, 5000])
+def test_trees_of_every_depth_keep_ties_in_order(metric, count):
+    random = np.random.default_rng(count)
+    queries, points = (random.integers(0, 9, (rows, 3), np.uint8) for rows in (40, count))
+    space = Space.of(metric, points)
+    tree = Tree.of(space.rows("points", points), space.metric)
+    for k in {1, min(5, count), count // 2 + 1}:
+        scores, indices = nearest(space.rows("queries", queries), tree, k)
+        naive.assert_neighbours((space.metric.report(scores), indices), queries, points, k, metric)

@@ -30,9 +30,10 @@ def test_top_k_at_the_ends_of_the_range():
 @pytest.mark.parametrize("classes", [[0, 1, 2], [-5, 3, 10**12], [0.5, 1.5, 2.5], ["a", "b", "cc"]])
 @pytest.mark.parametrize("ties", ["lowest", "nearest"])
 @pytest.mark.parametrize("weighted", [False, True])
-def test_vote_matches_counting(classes, ties, weighted):
+@pytest.mark.parametrize("k", [1, 6, 8, 9])
+def test_vote_matches_counting(classes, ties, weighted, k):
     random = np.random.default_rng(0)
-    labels = random.choice(classes, (200, 6))
+    labels = random.choice(classes, (203, k))
     weights = random.integers(0, 3, labels.shape) if weighted else np.ones(labels.shape)
     winners = kernels.vote(labels, weights if weighted else None, ties)
     for row, counts, winner in zip(labels.tolist(), weights, winners, strict=True):
@@ -69,3 +70,30 @@ def test_an_exact_match_outvotes_the_rest():
 def test_bad_votes(arguments, message):
     with pytest.raises(ValueError, match=message):
         kernels.vote(*arguments)
+
+
+@pytest.mark.parametrize("order", ["random", "sorted", "reversed", "equal", "two values"])
+@pytest.mark.parametrize("dtype", ["f4", "u1"])
+def test_top_k_in_any_order(order, dtype):
+    random = np.random.default_rng(0)
+    for columns in (2, 8, 9, 48, 49, 64, 65, 700, 5003):
+        matrix = (255.9 * random.random((11, columns))).astype(dtype)
+        matrix = {
+            "random": matrix,
+            "sorted": np.sort(matrix),
+            "reversed": np.sort(matrix)[:, ::-1],
+            "equal": np.full_like(matrix, 255),
+            "two values": np.where(matrix > 9, 255, 0).astype(dtype),
+        }[order]
+        expected = np.argsort(matrix, axis=1, kind="stable")
+        for k in {min(k, columns) for k in (1, 2, 8, 10, 11, 17, 300)}:
+            np.testing.assert_array_equal(kernels.top_k(matrix, k)[1], expected[:, :k])
+
+
+@pytest.mark.parametrize("columns", [5, 100, 5000])
+def test_top_k_finds_a_nan_anywhere(columns):
+    for column in (0, columns // 2, columns - 1):
+        matrix = np.random.default_rng(0).random((9, columns), np.float32)
+        matrix[8, column] = np.nan
+        with pytest.raises(ValueError, match=rf"\[8, {column}\]"):
+            kernels.top_k(matrix, 2)
