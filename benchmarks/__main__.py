@@ -30,7 +30,11 @@ def _run(options: Any) -> int:
     cases = select(options.preset, options.filter)
     cases = [case for case in cases if not options.impl or set(options.impl) & set(case.impls)]
     if not cases:
-        raise ValueError(f"no case of the {options.preset} preset matches {options.filter!r}")
+        others = [
+            name for name in PRESETS if name != options.preset and select(name, options.filter)
+        ]
+        hint = f"; try --preset {' or '.join(others)}" * bool(others)
+        raise ValueError(f"no case of the {options.preset} preset matches {options.filter!r}{hint}")
     if max(options.threads) > len(machine.allowed_cpus()):
         raise ValueError(
             f"only {len(machine.allowed_cpus())} CPUs are available, not {max(options.threads)}"
@@ -42,7 +46,7 @@ def _run(options: Any) -> int:
     if path.exists():
         raise ValueError(f"{path} exists; results are never overwritten")
     path.parent.mkdir(parents=True, exist_ok=True)
-    print(f"Timing {len(cases)} cases into {path}", file=sys.stderr)
+    print(f"Timing {len(cases)} case{'s' * (len(cases) > 1)} into {path}", file=sys.stderr)
     finished = run(cases, options, path, _show_progress)
     print(rows.as_text(finished))
     return int(any(m.status in (record.WRONG, record.FAILED) for m in finished.measurements))

@@ -33,6 +33,8 @@ def add(
     **settings: Any,
 ) -> None:
     impls = "numba", *rivals.split()
+    if unknown := set(impls) - job.versions.keys():
+        raise ValueError(f"the {job.name} job has no version named {', '.join(sorted(unknown))}")
     CASES.append(
         Case(job, label, frozenset(presets.split()), impls, arguments, settings, series, size)
     )

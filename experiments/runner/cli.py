@@ -126,7 +126,7 @@ def main(parser: Parser, run: Callable[[Any], Report], arguments: Sequence[str] 
         with equal_threads(options.threads) as threads:
             report = run(options)
         print(json.dumps(report.as_json(threads)) if options.json else report.as_text(threads))
-        if options.plot and report.plot:
+        if report.plot and options.plot:
             save_plot(report.plot, options.plot)
         return int(report.verdict == DIFFERS)
 

@@ -43,7 +43,8 @@ class Contest:
     score: Callable[[Any], Score]
     agree: Callable[[Any, Any], bool]
     # A part with about this share of the work. It may ask for Numba's result to size the whole.
-    slice: Callable[[float, Callable[[], "Result"]], Slice]
+    # Without one, slow versions run the whole problem.
+    slice: Callable[[float, Callable[[], "Result"]], Slice] | None = None
     warm_up: Any = None  # a small problem that compiles the kernels of a long one
 
 
@@ -107,8 +108,7 @@ def run_slice(contest: Contest, impl: str, numba: Callable[[], Result]) -> Resul
     version, share = contest.versions[impl], 1e-9
     earlier: list[tuple[float, float]] = []
     while True:
-        part = contest.slice(share, numba)
-        if part.share >= 1:
+        if not contest.slice or (part := contest.slice(share, numba)).share >= 1:
             return None
         answer, setting_up, seconds = _time_slice(version, part.problem)
         # The slope from a clearly quicker slice leaves out what is paid only once.
@@ -133,6 +133,8 @@ def run_contest(contest: Contest, impl: str, full: bool) -> list[Result]:
 
     Numba runs besides a reference that only gets a slice: it checks the slice and is judged.
     """
+    if impl != "all" and impl not in contest.versions:
+        raise ValueError(f"this experiment has no {impl} version")
     results: dict[str, Result] = {}
 
     def numba() -> Result:

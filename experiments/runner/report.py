@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from tabulate import tabulate
 
-from experiments.runner.contest import DIFFERS, IMPLEMENTATIONS, Result, verdict_of
+from experiments.runner.contest import DIFFERS, IMPLEMENTATIONS, NO_FIGURE, Result, verdict_of
 from experiments.runner.timing import duration, three_digits
 
 JSON_VERSION = 1
@@ -72,11 +72,12 @@ class Report:
     def as_text(self, threads: int) -> str:
         headers = ["Version", "Errors", "Median time", "Spread", "Numba's speed-up"]
         timings = table(map(self._timing_row, self.results), headers)
+        why = " (the document's is for other data or settings)" * (self.verdict == NO_FIGURE)
         return "\n\n".join(
             [
                 f"Data: {self.data}\n{self.title}",
                 *self.sections,
-                f"Document: {self.printed}\nOurs:     {self.ours}\nVerdict:  {self.verdict}",
+                f"Document: {self.printed}\nOurs:     {self.ours}\nVerdict:  {self.verdict}{why}",
                 "\n".join([timings, "", f"Threads: {threads}.", *self._timing_notes()]),
             ]
         )

@@ -60,10 +60,8 @@ class _Plan:
         if self.integers:
             return
         if points.values.dtype == self.queries.values.dtype == np.float32 and not metric.unit_rows:
-            yield (
-                costs.floats(coded=False),
-                partial(Lossy, points, metric, Coder(metric, self.width)),
-            )
+            as_they_are = Coder(metric, self.width)
+            yield costs.floats(coded=False), partial(Lossy, points, metric, as_they_are)
         else:
             yield costs.floats(coded=True), partial(self._centred, Coder)
 

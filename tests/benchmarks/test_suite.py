@@ -10,7 +10,7 @@ import pytest
 from benchmarks import __main__ as suite
 from benchmarks import record, run
 from benchmarks.case import WrongAnswer
-from benchmarks.cases import CASES, select
+from benchmarks.cases import CASES, add, select
 from benchmarks.jobs import Skip
 from kernels.simd import target
 
@@ -19,7 +19,8 @@ VERSION_1 = Path(__file__).parent / "version_1.json"
 
 def test_case_names_are_unique_and_versions_exist():
     assert len({case.name for case in CASES}) == len(CASES)
-    assert all(set(case.impls) <= case.job.versions.keys() for case in CASES)
+    with pytest.raises(ValueError, match="no version named nmupy"):
+        add(CASES[0].job, "a typo", "quick", "nmupy")
 
 
 @pytest.mark.parametrize("case", select("quick"), ids=lambda case: case.name)
