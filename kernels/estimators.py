@@ -26,7 +26,7 @@ except ModuleNotFoundError as error:
     ) from error
 
 import kernels
-from kernels.arrays import Array, frozen, not_negative, one_of, whole_number
+from kernels.arrays import Array, compilable, not_negative, one_of, whole_number
 from kernels.finite import check_finite
 from kernels.search.index import DEVICES
 from kernels.search.metrics import METRICS
@@ -93,9 +93,7 @@ class KNeighborsClassifier(ClassifierMixin, BaseEstimator):
         self.effective_metric_ = _ALIASES.get(metric, metric)
         self._points, self._numbers = _learn_classes(self, X, y, ensure_all_finite=False)
         if self._points.dtype.kind == "f":  # scikit-learn's own check is several times slower
-            check_finite(
-                "X", frozen(self._points, np.result_type(self._points, np.float32)), LARGEST
-            )
+            check_finite("X", compilable(self._points), LARGEST)
         self.n_samples_fit_ = len(self._points)
         _indexes.pop(self, None)
         return self
@@ -139,7 +137,10 @@ class KNeighborsClassifier(ClassifierMixin, BaseEstimator):
             return self._numbers[indices], None
         with np.errstate(divide="ignore"):
             weights = self.weights(distances) if callable(self.weights) else 1 / distances
-        return self._numbers[indices], checked_weights(weights, indices.shape)
+        shares = checked_weights(weights, indices.shape)
+        if not shares.any(axis=1).all():
+            raise ValueError("the weights of some query's neighbours are all zero")
+        return self._numbers[indices], shares
 
     def predict(self, X: ArrayLike | None) -> Array:
         winners = kernels.vote(*self._ballots(X))
@@ -151,8 +152,6 @@ class KNeighborsClassifier(ClassifierMixin, BaseEstimator):
         np.add.at(
             tally, (np.arange(len(numbers))[:, None], numbers), 1.0 if weights is None else weights
         )
-        if not tally.any(axis=1).all():
-            raise ValueError("the weights of some query's neighbours are all zero")
         return tally / tally.sum(axis=1, keepdims=True)
 
 

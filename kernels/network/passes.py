@@ -43,9 +43,7 @@ class Batch(NamedTuple):
     x: Array
     targets: Array  # padded, unless they are filled in
     weights: Array = np.empty(0)  # of the rows
-    scores: Array = np.empty(
-        (0, 2)
-    )  # filled in: each row's weighted loss, and its weight if it is right
+    scores: Array = np.empty((0, 2))  # filled in: the weighted loss, and the weight if right
 
     def part(self, first: int, rows: int) -> "Batch":
         return Batch(*(field[first : first + rows] for field in self))
@@ -164,12 +162,12 @@ def _add_gradient(
         if part.first_batch:
             for at in range(start + first * stride, start + stop * stride, shape_of(like)[1]):
                 decay = part.l2 if at < start + inputs * stride else 0.0
-                store(part.gradient, at, load(parameters, at, like) * decay)
+                store(part.gradient, at, load(parameters, at, like) * decay + 0.0)  # not -0
         gradient = weights_of(net, part.gradient, layer)
         delta = rows_of(net, work.deltas, work.capacity, layer, 0, len(x))
         end = start + stop * stride
         if stop > inputs:
-            _add_rows(delta, gradient[inputs])
+            _add_rows(delta, gradient[inputs, :outputs])
             stop = inputs
         if layer == 0:
             add_product(x[:, first:stop].T, delta, gradient[first:], outputs, steps)

@@ -3,6 +3,7 @@
 import math
 
 from kernels.arrays import Array, round_up
+from kernels.search.lossy import room_for_hits
 from kernels.search.panels import LANES
 from kernels.search.planes import PANEL
 from kernels.search.tree import LEAF, leaves_visited
@@ -42,7 +43,7 @@ class Costs:
     def _rescoring(self, survivors: float) -> float:
         size = self.count * self.row_bytes
         waiting = 400 + self.row_bytes / 3 if size > _CACHE_BYTES else self.row_bytes / 32
-        seeding = self.k * (self.count > 256 + 6 * self.k)
+        seeding = self.k * (self.count > room_for_hits(self.k, self.width))
         rescored = seeding + max(self.k, 1.5 * survivors - self.k / 2)
         return 1.7 * self._choosing() + self.batch * (800 + rescored * (40 + self.exact + waiting))
 
@@ -86,6 +87,9 @@ class Costs:
         """`projecting` counts the multiply-adds that make one row's code."""
         seeding = self.batch * min(400 * self.k, self.count * (words + 8) * _WORD)
         return self._rounding(projecting) + self._scan(words) + seeding + self._rescoring(survivors)
+
+    def own_grids(self, survivors: float) -> float:
+        return self.rounded(self.width / 2 + 3, 0, survivors)
 
     def in_cells(
         self, cells: int, columns: int, words: float, projecting: int, survivors: float

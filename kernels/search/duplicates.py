@@ -70,9 +70,6 @@ class Thinned(Screen):
     def pair_cost(self) -> float:
         return self.inner.pair_cost
 
-    def is_prepared_for(self, k: int) -> bool:
-        return k <= self.most_k
-
     def arrange(self, queries: Rows) -> tuple[Any, Array | None]:
         return self.inner.arrange(queries)
 

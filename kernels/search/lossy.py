@@ -19,6 +19,11 @@ from kernels.search.tile import panels_of, tile_loop
 _NONE = np.empty(0, np.int64)
 
 
+def room_for_hits(k: int, width: int) -> int:
+    """The dearer a rescoring is, the longer hits should wait for better ones."""
+    return 256 + k * min(6 + width // 32, 30)
+
+
 @dataclass(frozen=True)
 class Lossy(Screen):
     coder: Coder
@@ -49,8 +54,7 @@ class Lossy(Screen):
     def _start(self, queries: Rows, codes: Codes, span: slice, k: int) -> tuple[Rescorer, Any]:
         """The kernels that rescore these queries' hits, and their state."""
         count, bound = len(codes.words), self.coder.bound(codes, self.error)
-        # The dearer a rescoring is, the longer hits should wait for better ones.
-        room = min(span.stop - span.start, 256 + k * min(6 + self.coder.width // 32, 30))
+        room = min(span.stop - span.start, room_for_hits(k, self.coder.width))
         hits = all_queries(new_shortlist(count, k, self.coder.score_type, room), span)
         best = new_shortlist(count, k, np.float64)
         rescoring = Rescoring(queries, self.points, self.order, best, *bound, self.metric.power)

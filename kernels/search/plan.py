@@ -6,6 +6,7 @@ when the search is long enough to repay that.
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from operator import itemgetter
 
@@ -41,6 +42,7 @@ class _Plan:
         self.k, self.batch, (self.count, self.width) = k, batch, points.values.shape
         self.integers = are_integers(queries, points) and not metric.unit_rows
         self.costs = Costs(batch, points.values, k, self.integers, metric.unit_rows)
+        self.by_rows: Option = self.costs.row_by_row(), partial(RowByRow, points, metric)
 
     def _centred(self, kind: type[Coder]) -> Screen:
         return Lossy.of(self.points, kind(**vars(float_coder(self.points, self.metric))))
@@ -48,7 +50,7 @@ class _Plan:
     def plain_options(self) -> Iterator[Option]:
         """Those whose cost does not depend on the values."""
         points, metric, costs = self.points, self.metric, self.costs
-        yield costs.row_by_row(), partial(RowByRow, points, metric)
+        yield self.by_rows
         if self.integers or (metric.exact_step and self.width <= NARROW):
             yield costs.lossless(), partial(Lossless, points, metric, self.integers)
             if self.count <= MOST_POINTS:
@@ -68,13 +70,12 @@ class _Plan:
     def untried_options(self) -> Iterator[Option]:
         """Rows' own grids exclude nearly as much as floats do, on all but extreme data."""
         if self.metric.power == 2 and _FEW_COLUMNS < self.width <= WIDEST_BYTES:
-            yield self.costs.rounded(self.width / 2 + 3, 0, 0), partial(self._centred, OwnGrids)
+            yield self.costs.own_grids(0), partial(self._centred, OwnGrids)
 
     def rounded(self, coder: Coder, survivors: float) -> Option:
         projecting = 0 if coder.basis is None else coder.basis.size
         if not isinstance(coder, SharedGrid):
-            cost = self.costs.rounded(self.width / 2 + 3, 0, survivors)
-            return cost, partial(Lossy.of, self.points, coder)
+            return self.costs.own_grids(survivors), partial(Lossy.of, self.points, coder)
         words = math.ceil(coder.columns / 4)
         cost = self.costs.rounded(words, projecting, survivors)
         # Cells exclude little unless the variance lies in few directions.
@@ -124,14 +125,15 @@ class _Plan:
 def choose_screen(queries: Rows, points: Rows, metric: Metric, k: int, batch: int) -> Screen:
     """The cheapest way to search `batch` queries like `queries`. `points` may be unchecked."""
     if metric.integer_step is None or not batch:
-        return RowByRow(points, metric)
+        return RowByRow(check_rows("points", points), metric)
     plan = _Plan(queries, points, metric, k, batch)
     plain = min(plan.plain_options(), key=_COST)
     best = min([plain, *plan.untried_options()], key=_COST)
-    if best[0] == plan.costs.row_by_row():
-        return best[1]()
+    if best is plan.by_rows:
+        return RowByRow(points, metric)
     check_rows("points", points)
-    if not plan.integers and plan.costs.worth_a_look(best[0]):
+    ties_are_dear = not plan.integers or plan.width <= NARROW  # in lossy screens, and in trees
+    if ties_are_dear and plan.costs.worth_a_look(best[0]):
         most_k = 2 * k  # with some room, for an index
         if (kept := without_spare_copies(points, most_k)) is not None:
             inner = choose_screen(queries, points.part(kept), metric, k, batch)
@@ -144,6 +146,8 @@ def choose_screen(queries: Rows, points: Rows, metric: Metric, k: int, batch: in
 
 def screen_for(queries: Rows, prepared: Screen, k: int) -> Screen:
     """An index's screen if it holds codes that cost time to make; otherwise a fresh plan."""
+    if isinstance(prepared, Thinned) and k <= prepared.most_k:
+        return replace(prepared, inner=screen_for(queries, prepared.inner, k))
     if prepared.is_prepared_for(k):
         return prepared
     return choose_screen(queries, prepared.points, prepared.metric, k, len(queries.values))

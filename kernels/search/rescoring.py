@@ -22,6 +22,7 @@ from kernels.simd.block import Block
 from kernels.simd.memory import load, prefetch, zeros
 
 _LANE_NUMBERS = np.arange(LANES, dtype=np.int32)
+_ANY = -1  # number of rounds
 _AHEAD_BYTES = 4096  # of rows that are fetched before their turn
 
 
@@ -85,7 +86,7 @@ class Rescorer(NamedTuple):
 def rescorer(distance: Any) -> Rescorer:
     @helper
     def rescore(state: Any, query: int, may_wait: int, rounds: int) -> None:
-        """Take ever larger batches of the best hits, until at most `may_wait` are left."""
+        """Take ever larger batches of the best hits, for `rounds` or until `may_wait` are left."""
         lists, rescoring = state[0].lists, state[1]
         best, places, batch = rescoring.best, lists.indices[query], lists.k
         ahead = min(8, 1 + _AHEAD_BYTES // rescoring.points.values.strides[0])
@@ -111,20 +112,21 @@ def rescorer(distance: Any) -> Rescorer:
     def seed(state: Any, minima: Array, groups: int, label_mask: int, visits: Array) -> None:
         lists, best = state[0].lists, state[1].best
         for query in range(len(minima)):
+            # Only a lone group is ever folded, so a slot still tells its group.
             lists.counts[query] = fold_minima(minima[query], groups * LANES, lists.k)
             for slot in range(lists.counts[query]):
                 turn, lane = divmod(np.uint32(minima[query, slot] & label_mask), np.uint32(LANES))
                 lists.indices[query, slot] = visits[turn * groups + slot // LANES] * LANES + lane
-            rescore(state, np.uint64(query), np.int64(0), np.int64(1))
+            rescore(state, np.uint64(query), 0, 1)
             lists.counts[query] = best.counts[query] = 0  # the real pass finds these again
 
     @kernel
     def finish(state: Any) -> None:
         for query in range(len(state[0].lists.counts)):
-            rescore(state, np.uint64(query), np.int64(0), np.int64(-1))
+            rescore(state, np.uint64(query), 0, _ANY)
 
     @inline
     def make_room(state: Any, query: int) -> None:
-        rescore(state, query, state[0].lists.room // 2, np.int64(-1))
+        rescore(state, query, state[0].lists.room // 2, _ANY)
 
     return Rescorer(collector(make_room), seed, finish)

@@ -23,7 +23,7 @@ def _copy_as_bytes(flat: Array, out: Array) -> bool:
     exact = True
     for i in range(len(flat)):
         value = flat[i]
-        out[i] = np.uint8(np.int32(value if 0 <= value <= 255 else value * 0))
+        out[i] = np.uint8(np.int32(value if 0 <= value <= 255 else np.float32(0)))
         exact &= out[i] == value
     return exact
 

@@ -29,12 +29,13 @@ from kernels.simd.memory import (
 from kernels.simd.squares import totals_of_rows
 
 _RUN_BYTES, _LONGEST_RUN = 8192, 56  # a run of points has a bit for each in one integer
+_EVERY_POINT = (1 << _LONGEST_RUN) - 1
 _SUSPECT = 1 << 62  # this bit asks for the run to be checked
 
 
 @inline
 def _no_sieve(queries: Rows, row: int, points: Rows, first: int, count: int, cap: float) -> int:
-    return -1
+    return _EVERY_POINT | _SUSPECT
 
 
 @inline
@@ -67,7 +68,8 @@ def _sieve(add: Any, dtype: Any, unit_rows: bool) -> Any:
         """A bit for each point that may be within `cap`."""
         # A float32 sum of n terms is within n roundings of the truth, underflow aside.
         rough_cap = cap * (1 + (points.values.shape[1] + 8) * 2.0**-23) + 1e-30 + 4e-6 * unit_rows
-        wanted = -1 << count // 8 * 8 if count % 8 else 0
+        unsifted = (1 << count) - (1 << (count - count % 8))
+        wanted = unsifted | _SUSPECT if unsifted else 0
         for offset in range(0, count - 7, 8):
             totals = sum_eight(queries, row, points, first + offset)
             wanted |= lane_bits(~(totals > (min(cap, INT32_MAX) if bits else rough_cap))) << offset

@@ -73,7 +73,7 @@ class Seeding(NamedTuple):
 def add_lanes(lists: Shortlist, row: int, values: Array, at: int, lanes: int, first: int) -> bool:
     """Add (values[at + i], first + i) for each set bit i of `lanes`; tell if the list is full."""
     count = np.uint64(lists.counts[row])
-    if lanes > 0xFF and not lanes & lanes + 1:  # a run from the first lane, as before any limit
+    if lanes > 0xFF and not lanes & (lanes + 1):  # a run from lane 0, as before any limit
         numbers, size = load(_LANE_NUMBERS, 0, zeros(values, 1, MOST_AT_ONCE)), count_bits(lanes)
         store(lists.values, (row, count), load_some(values, at, size, numbers))
         store(lists.indices, (row, count), numbers + first)

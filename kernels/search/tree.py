@@ -93,7 +93,8 @@ def _descent(step: Any) -> Any:
         (leaves, boxes, order), like = tree, zeros(queries, 1, 8)
         nodes, bounds, eight = scratch(np.int64, _STACK), scratch(like, _STACK), scratch(like, 8)
         for row in range(np.uint64(rows[0]), np.uint64(rows[1])):
-            query, depth, nodes[0], bounds[0] = queries[row], 1, 0, 0.0
+            query = queries[row]
+            nodes[0], bounds[0], depth = 0, 0.0, 1  # the root
             while depth:
                 depth -= 1
                 node, leaf = nodes[depth], nodes[depth] - len(boxes)

@@ -189,3 +189,25 @@ def test_prediction_refuses_what_zero_weights_or_saturation_would_hide(sizes, ba
         theta[1] = bad
         with pytest.raises(ValueError, match=r"theta\[1\]"):
             network.predict(theta, x)
+
+
+def test_blank_columns_get_the_same_zeros_at_any_thread_count():
+    random = np.random.default_rng(0)
+    x = random.random((600, 784)) * (random.random(784) < 0.1)
+    objective = kernels.Objective(x, np.eye(10)[random.integers(0, 10, 600)], (64,))
+    gradients = set()
+    for count in (1, 2, 3):
+        with kernels.threads(count):
+            gradients.add(objective(objective.network.random_theta())[1].tobytes())
+    assert len(gradients) == 1
+
+
+def test_an_overflow_leaves_nothing_behind():
+    random = np.random.default_rng(0)
+    data = random.random((100, 8)), np.eye(17)[random.integers(0, 17, 100)]
+    used, fresh = (kernels.Objective(*data, (32,), "relu", "softmax") for _ in range(2))
+    theta = used.network.random_theta()
+    used(np.sign(theta) * 1e308)
+    np.testing.assert_array_equal(
+        *(kernels.adam(o, theta, 0.01, 2, 10).theta for o in (used, fresh))
+    )

@@ -210,6 +210,8 @@ def test_repeated_points_are_thinned_and_ties_kept():
     points = random.standard_normal((7, 40), np.float32)[random.integers(0, 7, 9000)]
     queries, index = random.standard_normal((300, 40), np.float32), kernels.Index(points)
     assert isinstance(index._screen, Thinned)
+    whole = np.ones((2, 40))  # of another type than the index expects
+    np.testing.assert_array_equal(index.search(whole, 3), kernels.knn(whole, points, 3))
     for k in (1, 16, 17, 2000):
         found = kernels.knn(queries, points, k)
         np.testing.assert_array_equal(index.search(queries, k), found)
