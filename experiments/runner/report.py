@@ -72,7 +72,7 @@ class Report:
     def as_text(self, threads: int) -> str:
         headers = ["Version", "Errors", "Median time", "Spread", "Numba's speed-up"]
         timings = table(map(self._timing_row, self.results), headers)
-        why = " (the document's is for other data or settings)" * (self.verdict == NO_FIGURE)
+        why = "\nThe document's figure is for other data or settings." * (self.verdict == NO_FIGURE)
         return "\n\n".join(
             [
                 f"Data: {self.data}\n{self.title}",
