@@ -3,8 +3,9 @@
 Nothing here reads a data file or prints, and nothing compiles until it is first called.
 
     simd       the vector layer that every tuned loop is written in
-    jit        how kernels are compiled and cached
-    parallel   the thread pool that runs them
+    jit        how kernels are compiled (interrupts), and kept (cache)
+    reading    from what callers pass to arrays
+    parallel   the thread pool that runs them (cpus)
     product    the one matrix product
     search     k-NN, distances, top-k and voting
     network    dense networks: passes, optimisers and gradient checks
@@ -12,6 +13,7 @@ Nothing here reads a data file or prints, and nothing compiles until it is first
 """
 
 from kernels.cuda.index import DeviceError
+from kernels.errors import InputError
 from kernels.network.checks import GradientCheck, check_gradient
 from kernels.network.conjugate import conjugate_gradient
 from kernels.network.descent import DivergenceError, Fit, adam, gradient_descent
@@ -31,6 +33,7 @@ __all__ = [
     "Fit",
     "GradientCheck",
     "Index",
+    "InputError",
     "Network",
     "Objective",
     "adam",

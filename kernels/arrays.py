@@ -1,4 +1,4 @@
-"""Checking what callers pass, and allocating what kernels need."""
+"""Checking arguments, and allocating what kernels need."""
 
 import ctypes
 import math
@@ -7,50 +7,39 @@ from numbers import Integral, Real
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import DTypeLike, NDArray
+
+from kernels.errors import InputError
 
 Array: TypeAlias = NDArray[Any]
 
 CACHE_LINE = 64
 INT32_MAX = 2**31 - 1
+EXACT_IN_FLOAT64 = 2**53  # every whole number up to this size
 
 
 def whole_number(name: str, value: Any, least: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, int | Integral) or int(value) < least:
-        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}")
     return int(value)
 
 
 def positive(name: str, value: Any) -> float:
     if not isinstance(value, Real) or not 0 < float(value) < math.inf:
-        raise ValueError(f"{name} must be a finite number above 0, not {value!r}")
+        raise InputError(f"{name} must be a finite number above 0, not {value!r}")
     return float(value)
 
 
 def not_negative(name: str, value: Any) -> float:
     if not isinstance(value, Real) or not 0 <= float(value) < math.inf:
-        raise ValueError(f"{name} must be a finite number of at least 0, not {value!r}")
+        raise InputError(f"{name} must be a finite number of at least 0, not {value!r}")
     return float(value)
 
 
 def one_of(name: str, value: Any, choices: Any) -> Any:
     if value not in list(choices):
-        raise ValueError(f"{name} must be one of {', '.join(map(str, choices))}; got {value!r}")
+        raise InputError(f"{name} must be one of {', '.join(map(str, choices))}; got {value!r}")
     return value
-
-
-def as_matrix(name: str, values: ArrayLike) -> Array:
-    """`values` as a two-dimensional array of real numbers, without a copy."""
-    matrix = np.asarray(values)
-    if matrix is not values and np.ma.is_masked(values):
-        raise ValueError(f"{name} has masked entries; fill or drop them first")
-    if matrix.dtype.kind not in "biuf":
-        raise ValueError(f"{name} must be a dense array of real numbers, not of {matrix.dtype}")
-    if matrix.ndim != 2 or matrix.shape[1] == 0:
-        raise ValueError(
-            f"{name} must have one row per item and at least one column; got shape {matrix.shape}"
-        )
-    return matrix
 
 
 def frozen(array: Array, dtype: DTypeLike | None = None) -> Array:
@@ -65,7 +54,8 @@ def frozen(array: Array, dtype: DTypeLike | None = None) -> Array:
 def compilable(array: Array) -> Array:
     """`frozen(array)`, with a stand-in for the dtypes that blocks cannot hold."""
     if array.dtype == bool:
-        return frozen(array).view(np.uint8)
+        stored = frozen(array).view(np.uint8)  # any byte but 0 is true; Pillow uses 255
+        return stored if stored.max(initial=0) <= 1 else frozen(stored != 0).view(np.uint8)
     return frozen(array, {"e": np.float32, "g": np.float64}.get(array.dtype.char))
 
 
@@ -73,7 +63,7 @@ def refuse_entries(name: str, matrix: Array, wrong: Array, rule: str) -> None:
     """Raise an error that names the first entry of `matrix` where `wrong` is set."""
     if wrong.any():
         place = tuple(int(axis) for axis in np.unravel_index(wrong.argmax(), wrong.shape))
-        raise ValueError(f"{name} must {rule}, but {name}{list(place)} is {matrix[place]}")
+        raise InputError(f"{name} must {rule}, but {name}{list(place)} is {matrix[place]}")
 
 
 def _aligned(allocate: Any, shape: tuple[int, ...], dtype: DTypeLike) -> Array:

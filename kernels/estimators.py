@@ -6,18 +6,21 @@ kernels do not support are refused by `fit`.
 
 import math
 import warnings
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from functools import wraps
 from typing import Any, Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse import issparse
 
 try:
     from joblib import effective_n_jobs
     from sklearn.base import BaseEstimator, ClassifierMixin
     from sklearn.exceptions import ConvergenceWarning
-    from sklearn.utils import check_array, check_random_state
+    from sklearn.utils import check_random_state
     from sklearn.utils.multiclass import check_classification_targets
     from sklearn.utils.validation import check_is_fitted, validate_data
 except ModuleNotFoundError as error:
@@ -27,7 +30,9 @@ except ModuleNotFoundError as error:
 
 import kernels
 from kernels.arrays import Array, compilable, not_negative, one_of, whole_number
+from kernels.errors import InputError
 from kernels.finite import check_finite
+from kernels.reading import as_array, as_labels, unrounded, unwrapped
 from kernels.search.index import DEVICES
 from kernels.search.metrics import METRICS
 from kernels.search.rows import LARGEST
@@ -38,14 +43,44 @@ _ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan"}
 _indexes: WeakKeyDictionary[Any, kernels.Index | None] = WeakKeyDictionary()
 
 
+class _IndexOfOwnRows(kernels.Index):
+    def _kept(self, values: Array) -> Array:
+        return values  # they are the estimator's own copy already
+
+
+def _all_or_nothing(fit: Callable[..., Any]) -> Any:
+    """A fit that fails or is interrupted leaves the estimator as it was."""
+
+    @wraps(fit)
+    def guarded(estimator: Any, *arguments: Any, **named: Any) -> Any:
+        before = dict(vars(estimator))
+        try:
+            return fit(estimator, *arguments, **named)
+        except BaseException:
+            estimator.__dict__ = before
+            raise
+
+    return guarded
+
+
+def _dense(X: ArrayLike) -> Any:
+    """scikit-learn has its own words for sparse input."""
+    return X if issparse(X) else unwrapped("X", X)
+
+
+def _checked_rows(estimator: Any, X: ArrayLike) -> Array:
+    return unrounded(X, validate_data(estimator, _dense(X), reset=False))
+
+
 def _learn_classes(
     estimator: Any, X: ArrayLike, y: ArrayLike, **checks: Any
 ) -> tuple[Array, Array]:
     """The checked rows, and each one's index in the new `estimator.classes_`."""
-    rows, labels = validate_data(estimator, X, y, order="C", **checks)
+    given = None if y is None else as_labels("y", y)
+    rows, labels = validate_data(estimator, _dense(X), given, order="C", **checks)
     check_classification_targets(labels)
     estimator.classes_, numbers = np.unique(labels, return_inverse=True)
-    return rows, numbers
+    return unrounded(X, rows), numbers
 
 
 class KNeighborsClassifier(ClassifierMixin, BaseEstimator):
@@ -80,6 +115,7 @@ class KNeighborsClassifier(ClassifierMixin, BaseEstimator):
         self.n_jobs = n_jobs
         self.device = device
 
+    @_all_or_nothing
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         whole_number("n_neighbors", self.n_neighbors)
         one_of("device", self.device, DEVICES)
@@ -91,7 +127,7 @@ class KNeighborsClassifier(ClassifierMixin, BaseEstimator):
         if metric == "minkowski":
             metric = f"l{one_of('p', self.p, (1, 2)):.0f}"
         self.effective_metric_ = _ALIASES.get(metric, metric)
-        self._points, self._numbers = _learn_classes(self, X, y, ensure_all_finite=False)
+        self._points, self._numbers = _learn_classes(self, X, y, ensure_all_finite=False, copy=True)
         if self._points.dtype.kind == "f":  # scikit-learn's own check is several times slower
             check_finite("X", compilable(self._points), LARGEST)
         self.n_samples_fit_ = len(self._points)
@@ -109,7 +145,7 @@ class KNeighborsClassifier(ClassifierMixin, BaseEstimator):
             return kernels.knn(queries, self._points, k, *settings)
         index = _indexes[self]
         if index is None or (index.metric, index.device) != settings:
-            index = _indexes[self] = kernels.Index(self._points, *settings)
+            index = _indexes[self] = _IndexOfOwnRows(self._points, *settings)
         return index.search(queries, k)
 
     def kneighbors(
@@ -125,8 +161,7 @@ class KNeighborsClassifier(ClassifierMixin, BaseEstimator):
             if X is None:
                 distances, indices = kernels.knn_self(self._points, k, metric, self.device)
             else:
-                queries = validate_data(self, X, reset=False)
-                distances, indices = self._search(queries, k)
+                distances, indices = self._search(_checked_rows(self, X), k)
         if metric == "hamming":
             distances = distances / self.n_features_in_
         return (distances, indices) if return_distance else indices
@@ -139,7 +174,7 @@ class KNeighborsClassifier(ClassifierMixin, BaseEstimator):
             weights = self.weights(distances) if callable(self.weights) else 1 / distances
         shares = checked_weights(weights, indices.shape)
         if not shares.any(axis=1).all():
-            raise ValueError("the weights of some query's neighbours are all zero")
+            raise InputError("the weights of some query's neighbours are all zero")
         return self._numbers[indices], shares
 
     def predict(self, X: ArrayLike | None) -> Array:
@@ -218,9 +253,10 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
             self.out_activation_.replace("logistic", "sigmoid"),
             self.alpha,
             "float32" if rows.dtype in (np.float32, np.uint8) else "float64",
-            None if sample_weight is None else check_array(sample_weight, ensure_2d=False),
+            None if sample_weight is None else as_array("sample_weight", sample_weight),
         )
 
+    @_all_or_nothing
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         fixed = {
             "solver": "adam",
@@ -255,10 +291,11 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
             shuffle=self.shuffle,
             seed=random,
             progress=has_converged,
+            like_scikit_learn=True,
         )
         if stalled <= self.n_iter_no_change:
             warnings.warn(
-                f"max_iter={self.max_iter} was reached before convergence", ConvergenceWarning, 2
+                f"max_iter={self.max_iter} was reached before convergence", ConvergenceWarning, 3
             )
         layers = list(self._network.layers(fit.theta))
         self.coefs_ = [layer[:-1] for layer in layers]
@@ -273,7 +310,7 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self, "coefs_")
         layers = zip(self.coefs_, self.intercepts_, strict=True)
         theta = np.concatenate([part for layer in layers for part in layer], axis=None)
-        p = self._network.predict(theta, validate_data(self, X, reset=False))
+        p = self._network.predict(theta, _checked_rows(self, X))
         if len(self.classes_) == 1:
             return np.ones_like(p)
         return np.hstack([1 - p, p]) if self.n_outputs_ == 1 else p

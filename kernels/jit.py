@@ -1,74 +1,29 @@
-"""How kernels are compiled, and where the machine code is kept.
+"""How kernels are compiled."""
 
-Numba's own cache watches one source file per function, so it misses an edited helper, and its
-shared index files can be mixed up by two writers. Here each compiled function is one checksummed
-file, named after everything that went into it and written atomically.
-"""
-
-import hashlib
-import inspect
 import os
-import pickle
-import sys
-import uuid
 from collections.abc import Callable
-from contextlib import suppress
-from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
-import llvmlite
 import llvmlite.binding as llvm
 import numba
-import numpy as np
-import platformdirs
-from numba.core import caching, codegen, compiler, serialize, types
-from numba.core.runtime import rtsys
+from numba.core import codegen, compiler, types
+from numba.core.compiler_lock import global_compiler_lock
+
+from kernels.cache import cache_for
+from kernels.errors import InputError
+from kernels.interrupts import deliver_held_interrupt, interrupts_held
 
 # No fast-math: the exactness proofs rely on IEEE rounding. Kernels never allocate, so they run
 # without Numba's reference counting.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-_SOURCES = hashlib.sha256(
-    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("[!.]*.py")))
-).hexdigest()
-_VERSIONS = (sys.version, numba.__version__, llvmlite.__version__, np.__version__)
 
-
-def cache_folder() -> Path:
-    """The folder of compiled kernels. It is safe to delete."""
-    root = numba.config.CACHE_DIR or platformdirs.user_cache_dir("digitbench")
-    return Path(root, "compiled")
-
-
-class _Cache(caching.NullCache):
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
-
-    def _path(self, signature: Any, target: Any) -> Path:
-        own_source = Path(inspect.getfile(self._function)).read_bytes()
-        flags = (numba.config.BOUNDSCHECK, int(numba.config.OPT))
-        name = self._function.__qualname__
-        key = (_SOURCES, own_source, _VERSIONS, flags, target.magic_tuple(), name, str(signature))
-        return cache_folder() / f"{hashlib.sha256(repr(key).encode()).hexdigest()[:40]}.nbc"
-
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        try:
-            stored = self._path(sig, target_context.codegen()).read_bytes()
-        except OSError:
-            return None
-        checksum, payload = stored[:32], stored[32:]
-        if hashlib.sha256(payload).digest() != checksum:
-            return None
-        rtsys.initialize(target_context)
-        return compiler.CompileResult._rebuild(target_context, *pickle.loads(payload))
-
-    def save_overload(self, sig: Any, cres: Any) -> None:
-        payload = serialize.dumps(cres._reduce())
-        with suppress(OSError):  # a read-only home only costs the next run its compile time
-            path = self._path(sig, cres.codegen)
-            path.parent.mkdir(parents=True, exist_ok=True)
-            draft = path.with_suffix(f".{uuid.uuid4().hex}")
-            draft.write_bytes(hashlib.sha256(payload).digest() + payload)
-            os.replace(draft, path)
+if hasattr(os, "register_at_fork"):
+    # A child would inherit the lock without the thread that holds it, so a fork waits its turn.
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )
 
 
 class _LinkOnlyLibrary(codegen.JITCodeLibrary):
@@ -93,6 +48,7 @@ class _OnePassLibrary(codegen.JITCodeLibrary):
     """
 
     def _optimize_final_module(self) -> None:
+        deliver_held_interrupt()
         options = llvm.create_pipeline_tuning_options(int(numba.config.OPT))
         options.loop_vectorization, options.loop_unrolling = True, False
         builder = llvm.create_pass_builder(self._codegen._tm, options)
@@ -102,13 +58,22 @@ class _OnePassLibrary(codegen.JITCodeLibrary):
 def _pipeline(library: type) -> type:
     class Pipeline(compiler.Compiler):
         def __init__(self, typing: Any, target: Any, _: Any, *rest: Any) -> None:
+            deliver_held_interrupt()
             super().__init__(typing, target, library(target.codegen(), "kernels"), *rest)
             self.state.library.enable_object_caching()
 
     return Pipeline
 
 
+def _cannot_run(*arguments: Any) -> NoReturn:
+    raise InputError(
+        "digitbench's kernels are vector instructions with no Python form; unset NUMBA_DISABLE_JIT"
+    )
+
+
 def _compile(function: Any, library: type, forceinline: bool = False, **options: Any) -> Any:
+    if numba.config.DISABLE_JIT:
+        return _cannot_run
     # Closures of one factory share a name. Cache files and linker symbols need them told apart.
     for cell in function.__closure__ or ():
         value = cell.cell_contents
@@ -133,7 +98,15 @@ def _plain(kind: Any) -> Any:
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls: on first use, cached on disk, without the GIL."""
     dispatcher = _compile(function, _OnePassLibrary)
-    dispatcher._cache = _Cache(function)
+    if dispatcher is _cannot_run:
+        return dispatcher
+    compile_or_load = dispatcher.compile
+
+    def undisturbed(signature: Any) -> Any:
+        with global_compiler_lock, interrupts_held():
+            return compile_or_load(signature)
+
+    dispatcher.compile, dispatcher._cache = undisturbed, cache_for(function)
     return dispatcher
 
 

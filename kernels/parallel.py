@@ -13,9 +13,8 @@ from contextvars import ContextVar
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
-import numba
-
 from kernels.arrays import whole_number
+from kernels.cpus import default_threads
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -30,7 +29,7 @@ _limit: ContextVar[int | None] = ContextVar("threads", default=None)
 
 def thread_count() -> int:
     """The number of threads that a kernel called from here would use."""
-    return _limit.get() or numba.config.NUMBA_NUM_THREADS
+    return _limit.get() or default_threads()
 
 
 @contextmanager
@@ -65,7 +64,7 @@ class _Job:
         self.function = function
         self.tasks = deque(enumerate(tasks))
         self.results: list[Any] = [None] * len(tasks)
-        self.outcomes: SimpleQueue[Exception | None] = SimpleQueue()
+        self.outcomes: SimpleQueue[BaseException | None] = SimpleQueue()
 
     def work(self) -> None:
         while True:
@@ -75,7 +74,8 @@ class _Job:
                 return
             try:
                 self.results[number] = self.function(task)
-            except Exception as error:
+            except BaseException as error:  # SystemExit too, or the caller would wait for ever
+                self.tasks.clear()
                 self.outcomes.put(error)
             else:
                 self.outcomes.put(None)
@@ -118,7 +118,7 @@ def run_all(function: Callable[[Task], Result], tasks: Iterable[Task]) -> list[R
         _pool.offer(job, helpers)
         job.work()
         for _ in waiting:
-            if error := job.outcomes.get():
+            if (error := job.outcomes.get()) is not None:
                 raise error
         return job.results
     finally:

@@ -1,5 +1,6 @@
 """Kernels under forks, threads, signals, damaged caches and other CPUs."""
 
+import os
 import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -8,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import kernels
+from kernels.cache import write_atomically
 
 SEARCH = """
 import numpy as np, kernels
@@ -95,34 +97,36 @@ assert settings() == before and kernels.thread_count() == 1
     assert python("-c", pin + SEARCH + script).stdout == answer
 
 
-LONG_WORK = {
-    "search": """
-rows = np.random.default_rng(0).integers(0, 256, (400_000, 256), np.uint8)
-def work(size): kernels.knn(rows[:size], rows[:size], 3, "manhattan")
-""",
-    "fit": """
-objective = kernels.Objective(bits[:16].view(np.uint8), bits[:16, :3])
-def work(size): kernels.gradient_descent(objective, np.zeros(objective.size), 0.1, 100 * size)
-""",
-}
+PACK = COUNT_COMPILATIONS + "import kernels; kernels.pack_bits([[1]]); print(bool(compiled.buffer))"
 
 
 @linux_only
-@pytest.mark.parametrize("job", LONG_WORK)
-def test_ctrl_c_ends_long_work(python, job):
-    script = """
-import os, signal, threading
-signal.signal(signal.SIGINT, signal.default_int_handler)
-work(100)
-threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
-try:
-    work(400_000)
-    print("finished")
-except KeyboardInterrupt:
-    print("interrupted")
-print(search())
-"""
-    assert python("-c", SEARCH + LONG_WORK[job] + script).stdout.startswith("interrupted")
+def test_only_what_no_other_user_could_write_is_loaded(python, tmp_path):
+    def compiles(prelude=""):
+        return python("-c", prelude + PACK, NUMBA_CACHE_DIR=tmp_path).stdout == "True\n"
+
+    assert compiles("import os; os.umask(0)") and not compiles()
+    (file,) = (tmp_path / "compiled").iterdir()
+    file.chmod(0o646)
+    assert compiles() and not compiles()
+    someone_else = "import os; os.geteuid = lambda: 54321"
+    assert compiles(someone_else) == (os.geteuid() != 0)  # anyone may load root's
+    if os.geteuid() == 0:
+        os.chown(file, 54321, -1)
+        assert not compiles(someone_else) and compiles()
+
+
+def test_a_failed_write_leaves_no_draft(tmp_path):
+    (tmp_path / "taken").mkdir()
+    with pytest.raises(OSError):
+        write_atomically(tmp_path / "taken", b"code")
+    assert [path.name for path in tmp_path.iterdir()] == ["taken"]
+
+
+def test_without_the_jit_a_call_explains(python):
+    script = "import kernels.estimators; print('imported'); kernels.knn([[0.5]], [[1.5]], 1)"
+    done = python("-c", script, status=1, NUMBA_DISABLE_JIT=1)
+    assert done.stdout == "imported\n" and "unset NUMBA_DISABLE_JIT" in done.stderr
 
 
 def test_importing_and_help_compile_nothing(python, tmp_path):

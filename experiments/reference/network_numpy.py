@@ -119,7 +119,8 @@ def adam(
     for batches in epochs:
         losses.append(0.0)
         for rows, rate in batches:
-            loss, gradient = model.loss_and_gradient(theta, x[rows], targets[rows])
+            share = model._replace(l2=model.l2 * len(rows) / len(x))
+            loss, gradient = share.loss_and_gradient(theta, x[rows], targets[rows])
             losses[-1] += loss * len(rows) / len(x)
             step += 1
             mean += 0.1 * (gradient - mean)

@@ -133,7 +133,8 @@ def adam(
     for batches in epochs:
         losses.append(0.0)
         for rows, rate in batches:
-            loss, gradient, _ = model.loss_and_gradient(
+            share = model._replace(l2=model.l2 * len(rows) / len(x))
+            loss, gradient, _ = share.loss_and_gradient(
                 theta, [x[r] for r in rows], [targets[r] for r in rows]
             )
             losses[-1] += loss * len(rows) / len(x)

@@ -15,6 +15,7 @@ import numpy as np
 from kernels.arrays import Array, one_of, round_up
 from kernels.cuda import layout
 from kernels.cuda.layout import TILE
+from kernels.errors import InputError
 from kernels.parallel import run_all, split
 from kernels.search.bits import Bits
 from kernels.search.rows import WIDEST_BYTES, Space
@@ -92,12 +93,14 @@ class DeviceRows:
 
 
 def on_device(name: str, given: Any) -> DeviceRows | None:
+    if getattr(given, "requires_grad", False):  # PyTorch hides the interface of such a tensor
+        given = given.detach()
     interface = getattr(given, "__cuda_array_interface__", None)
     if interface is None:
         return None
     shape = tuple(interface["shape"])
     if len(shape) != 2 or not shape[1]:
-        raise ValueError(
+        raise InputError(
             f"{name} must have one row per item and at least one column; got shape {shape}"
         )
     return DeviceRows(given, interface, shape, np.dtype(interface["typestr"]))
@@ -113,14 +116,14 @@ def _source(name: str, given: Any, space: Space) -> tuple[Any, int]:
         values = space.rows(name, given).values
         rows, dtype, bits = values.view(np.uint8), values.dtype, layout.PACKED_BITS
     if dtype.itemsize > 1 and not (space.bits and bits == layout.PACKED_BITS):
-        raise ValueError(f'device="cuda" takes bits, uint8 or int8, but {name} are {given.dtype}')
+        raise InputError(f'device="cuda" takes bits, uint8 or int8, but {name} are {given.dtype}')
     return rows, bits if space.bits else layout.SIGNED_BYTES if dtype == np.int8 else layout.BYTES
 
 
 def check_request(metric: str, k: int) -> None:
     one_of('metric, with device="cuda",', metric, ("euclidean", "sqeuclidean", "hamming"))
     if k > layout.MOST_K:
-        raise ValueError(f'k={k} is more than the {layout.MOST_K} that device="cuda" can find')
+        raise InputError(f'k={k} is more than the {layout.MOST_K} that device="cuda" can find')
 
 
 class Card:
@@ -159,7 +162,7 @@ class Card:
         if bad_bit or full_list:
             self._trouble.copy_to_device(np.zeros(2, np.int32))
         if bad_bit:
-            raise ValueError(f"{name} must be 0 or 1")
+            raise InputError(f"{name} must be 0 or 1")
         return bool(full_list)
 
     def _keys(self, cuda: Any, rows: Any, kind: int, k: int) -> Array:
@@ -189,7 +192,7 @@ class Card:
         """Scores and indices, on the host."""
         rows, kind = _source("queries", queries, self._space)
         if not self._space.bits and kind != self._kind:
-            raise ValueError('device="cuda" needs queries and points to be both uint8 or both int8')
+            raise InputError('device="cuda" needs queries and points to be both uint8 or both int8')
         keys, shift = np.empty((queries.shape[0], k), np.int64), self._count.bit_length()
         query_bytes = 8 * (layout.list_capacity(k) + k) + 2 * self._space.width
         with self._lock, _gpu() as cuda:

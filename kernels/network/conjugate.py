@@ -2,14 +2,17 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from kernels.arrays import Array, whole_number
+from kernels.errors import LogitOverflow
 from kernels.network.checks import Function, value_and_gradient
 from kernels.network.descent import DivergenceError, Fit, Progress
+from kernels.reading import as_array
 
 _SUFFICIENT_DECREASE, _FLAT_ENOUGH, _MOST_TRIALS = 0.01, 0.5, 20
 
@@ -80,7 +83,7 @@ def conjugate_gradient(
     An iteration is one line search. `losses` starts with the loss at `theta`. The run stops early
     when not even steepest descent finds a lower point.
     """
-    point, evaluations = np.array(theta, np.float64).reshape(-1), 1
+    point, evaluations = as_array("theta", theta).astype(np.float64).reshape(-1), 1
     loss, gradient = value_and_gradient(function, point)
     direction, slope, steepest = -gradient, -_dot(gradient, gradient), True
     if not (math.isfinite(loss) and math.isfinite(slope)):
@@ -90,9 +93,11 @@ def conjugate_gradient(
     def try_step(size: float) -> _Trial:
         nonlocal evaluations
         evaluations += 1
-        with np.errstate(over="ignore", invalid="ignore"):  # a trial may overshoot; it is rejected
+        # A trial may overshoot; it is rejected.
+        with np.errstate(over="ignore", invalid="ignore"), suppress(LogitOverflow):
             value, slopes = value_and_gradient(function, point + size * direction)
             return _Trial(size, value, _dot(slopes, direction), slopes)
+        return _Trial(size, math.nan, math.nan, gradient)
 
     for iteration in range(1, whole_number("iterations", iterations) + 1):
         if not slope:

@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kernels.arrays import Array, aligned_zeros, one_of, positive, whole_number
+from kernels.arrays import Array, aligned_zeros, not_negative, one_of, positive, whole_number
+from kernels.errors import InputError
 from kernels.jit import kernel
 from kernels.network import passes
 from kernels.network.layout import Net, Work, transpose_weights
@@ -96,26 +97,26 @@ def gradient_descent(
 
     Each epoch's loss and accuracy are those before its step.
     """
-    network, (batch, total) = objective.network, objective.batch()
-    parameters, history = network.pad(theta), np.empty((whole_number("epochs", epochs), 2))
+    network, (batch, total) = objective.network, objective._batch()
+    parameters, history = network._pad(theta), np.empty((whole_number("epochs", epochs), 2))
     gradient = aligned_zeros(parameters.shape, parameters.dtype)
-    enough = math.inf if stop_accuracy is None else float(stop_accuracy)
+    enough = math.inf if stop_accuracy is None else not_negative("stop_accuracy", stop_accuracy)
     run = _Descent(
         parameters, gradient, history, positive("rate", rate), objective.l2, total, enough
     )
-    cost, done, going = len(batch.x) * network.row_cost + 1000, 0, True
+    cost, done, going = len(batch.x) * network._row_cost + 1000, 0, True
     while going and done < epochs:
         if cost < WORTH_A_THREAD:
             stop = min(epochs, done + (1 if progress else int(LONGEST_TASK / cost)))
-            work = network.work(len(batch.x))
-            done, going = _small_epochs(network.net, batch, work, run, done, stop, step_lists())
+            work = network._work(len(batch.x))
+            done, going = _small_epochs(network._net, batch, work, run, done, stop, step_lists())
         else:
-            objective.evaluate(parameters, batch, total, gradient)
-            done, going = done + 1, _finish_epoch(network.net, batch.scores, run, done)
+            objective._evaluate(parameters, batch, objective.l2, total, gradient)
+            done, going = done + 1, _finish_epoch(network._net, batch.scores, run, done)
         _check_converging(history[done - 1, 0], parameters, done - 1, rate)
         if progress and progress(done, history[done - 1, 0]):
             going = False
-    return Fit(network.unpad(parameters), history[:done, 0], history[:done, 1], done, not going)
+    return Fit(network._unpad(parameters), history[:done, 0], history[:done, 1], done, not going)
 
 
 @kernel
@@ -146,24 +147,29 @@ def adam(
     shuffle: bool = True,
     seed: int | np.random.Generator | None = 0,
     progress: Progress | None = None,
+    like_scikit_learn: bool = False,
 ) -> Fit:
-    """Mini-batch Adam (Kingma and Ba). Each batch's loss is the objective on those rows alone.
+    """Mini-batch Adam (Kingma and Ba), which minimises `objective` at any batch size.
 
     With `schedule="cosine"` the rate falls to zero over the run. An epoch's loss and accuracy are
     means over its batches as they were met.
+
+    With `like_scikit_learn`, each batch counts as a data set of its own and so bears the whole
+    penalty, and `epsilon` is added before the moments' bias is corrected.
     """
     cosine = one_of("schedule", schedule, ("constant", "cosine")) == "cosine"
     rate, epsilon = positive("rate", rate), positive("epsilon", epsilon)
     if np.shape(betas) != (2,) or not all(
         isinstance(beta, Real) and 0 <= float(beta) < 1 for beta in betas
     ):
-        raise ValueError(f"betas must be two numbers from 0 up to but not including 1, not {betas}")
+        raise InputError(f"betas must be two numbers from 0 up to but not including 1, not {betas}")
     beta1, beta2 = map(float, betas)
     network, count, random = objective.network, len(objective.x), np.random.default_rng(seed)
     starts = range(0, count, whole_number("batch_size", batch_size))
     steps, step, history = whole_number("epochs", epochs) * len(starts), 0, []
-    state = aligned_zeros((4, network.padded_size), network.dtype)
-    state[0], scores = network.pad(theta), np.empty((count, 2))
+    state = aligned_zeros((4, network._padded_size), network.dtype)
+    state[0], scores = network._pad(theta), np.empty((count, 2))
+    weight = float(objective._row_weights.sum())
 
     def update(settings: tuple[float, ...], part: slice) -> None:
         _adam_step(state, part.start, part.stop, settings)
@@ -175,14 +181,18 @@ def adam(
             size = rate * (1 + math.cos(math.pi * step / steps)) / 2 if cosine else rate
             step += 1
             unbias = math.sqrt(1 - beta2**step)
-            settings = size * unbias / (1 - beta1**step), beta1, beta2, epsilon * unbias
-            batch, total = objective.batch(rows)
-            objective.evaluate(state[0], batch, total, state[1], partial(update, settings))
+            if like_scikit_learn:
+                (batch, total), l2, floor = objective._batch(rows), objective.l2, epsilon
+            else:  # a batch stands for its share of all rows, whatever its own weights add up to
+                batch, share, floor = objective._batch(rows)[0], len(rows) / count, epsilon * unbias
+                total, l2 = weight * share, objective.l2 * share
+            settings = size * unbias / (1 - beta1**step), beta1, beta2, floor
+            objective._evaluate(state[0], batch, l2, total, state[1], partial(update, settings))
             scores[start : start + batch_size] = batch.scores
-        l2, total = objective.l2 * len(starts), objective.row_weights.sum()
-        history.append(passes.totals(network.net, state[0], scores, l2, total))
+        l2 = objective.l2 * (len(starts) if like_scikit_learn else 1)
+        history.append(passes.totals(network._net, state[0], scores, l2, weight))
         _check_converging(history[-1][0], state, epoch, rate)
         if progress and progress(epoch + 1, history[-1][0]):
             break
     losses, accuracies = np.array(history).T
-    return Fit(network.unpad(state[0]), losses, accuracies, step, step < steps)
+    return Fit(network._unpad(state[0]), losses, accuracies, step, step < steps)

@@ -100,11 +100,13 @@ def pad_layers(net: Net, theta: Array, parameters: Array, part: int, parts: int)
 
 
 @kernel
-def unpad_layers(net: Net, parameters: Array, theta: Array, part: int, parts: int) -> None:
+def unpad_layers(net: Net, parameters: Array, theta: Array, part: int, parts: int) -> bool:
+    finite = True
     for layer in range(len(net.layers)):
         wide, plain = weights_of(net, parameters, layer), _plain_weights(net, theta, layer)
         first, stop = len(wide) * part // parts, len(wide) * (part + 1) // parts
-        copy_rows(wide[first:stop], plain[first:stop], plain.shape[1])
+        finite &= copy_rows(wide[first:stop], plain[first:stop], plain.shape[1])
+    return finite
 
 
 @kernel

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -13,13 +14,13 @@ from kernels.arrays import (
     Array,
     aligned_empty,
     aligned_zeros,
-    as_matrix,
     frozen,
     not_negative,
     refuse_entries,
     round_up,
     whole_number,
 )
+from kernels.errors import InputError
 from kernels.network import passes
 from kernels.network.checks import GradientCheck
 from kernels.network.layout import Work, transpose_weights
@@ -28,6 +29,7 @@ from kernels.network.passes import Batch, Sum
 from kernels.network.probing import probe_every_parameter
 from kernels.parallel import WORTH_A_THREAD, run_all, split, thread_count
 from kernels.product import GROUP, padded, step_lists
+from kernels.reading import as_array, as_matrix
 
 # Bytes of rows that are kept between the two passes: in a core's own cache, or in the shared one.
 _OWN_SLAB, _SHARED_SLAB = 1 << 18, 4 << 20
@@ -35,16 +37,16 @@ _SMALL_GRADIENT, _CHUNKS, _CHUNK_STEP = 1 << 17, 16, 256
 
 
 def _checked_row_weights(weights: ArrayLike | None, rows: int) -> Array:
-    values = np.ones(rows) if weights is None else np.array(weights, np.float64)
+    values = np.ones(rows) if weights is None else as_array("row_weights", weights).astype(float)
     if values.shape != (rows,):
-        raise ValueError(f"row_weights must have shape ({rows},), not {values.shape}")
+        raise InputError(f"row_weights must have shape ({rows},), not {values.shape}")
     refuse_entries(
         "row_weights", values, ~((values >= 0) & (values < np.inf)), "be finite and 0 or more"
     )
     if not values.any():
-        raise ValueError("row_weights are all zero")
+        raise InputError("row_weights are all zero")
     if not 1e-15 < values.max() < 1e15:  # float32 sums would underflow or overflow
-        raise ValueError(
+        raise InputError(
             f"the largest row weight is {values.max():g}; scale them to between 1e-15 and 1e15"
         )
     return values
@@ -80,16 +82,32 @@ class Objective:
     ) -> None:
         inputs, wanted = as_matrix("x", x), as_matrix("targets", targets)
         if len(inputs) != len(wanted) or not len(inputs):
-            raise ValueError(
+            raise InputError(
                 f"x has {len(inputs)} rows and targets {len(wanted)}; both need the same number"
             )
         refuse_entries("targets", wanted, ~((wanted >= 0) & (wanted <= 1)), "be from 0 to 1")
         sizes = inputs.shape[1], *np.atleast_1d(hidden).tolist(), wanted.shape[1]
-        self.network = Network(sizes, activation, output, dtype)
-        self.x, self.l2 = self.network.inputs(inputs), not_negative("l2", l2)
-        self.targets = padded(wanted, self.network.dtype)
-        self.row_weights = _checked_row_weights(row_weights, len(inputs))
+        self._network = Network(sizes, activation, output, dtype)
+        self._x, self.l2 = self.network._inputs(inputs), not_negative("l2", l2)
+        self._targets = padded(wanted, self.network.dtype)
+        self._row_weights = _checked_row_weights(row_weights, len(inputs))
         self._spare: list[Work] = []
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_spare": []}  # joblib would hand scratch back as read-only memory
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Arrays regain the flags that the kernels were compiled for."""
+        vars(self).update(state, _x=frozen(state["_x"]))
+        self._targets, self._row_weights = np.array(self._targets), np.array(self._row_weights)
+
+    @property
+    def network(self) -> Network:
+        return self._network
+
+    @property
+    def x(self) -> Array:
+        return self._x
 
     @property
     def size(self) -> int:
@@ -97,12 +115,14 @@ class Objective:
         return self.network.size
 
     def __call__(self, theta: ArrayLike) -> tuple[float, Array]:
-        parameters = self.network.pad(theta)
+        parameters = self.network._pad(theta)
         gradient = aligned_empty(parameters.shape, parameters.dtype)
-        batch, total = self.batch()
-        self.evaluate(parameters, batch, total, gradient)
-        loss, _ = passes.totals(self.network.net, parameters, batch.scores, self.l2, total)
-        return loss, self.network.unpad(gradient)
+        batch, total = self._batch()
+        self._evaluate(parameters, batch, self.l2, total, gradient)
+        loss, _ = passes.totals(self.network._net, parameters, batch.scores, self.l2, total)
+        if not math.isfinite(loss):
+            raise self.network._overflow()
+        return loss, self.network._unpad(gradient)
 
     def predict(self, theta: ArrayLike, x: ArrayLike | None = None) -> Array:
         """The output probabilities for `x`, or for the training rows."""
@@ -111,31 +131,31 @@ class Objective:
     def on_rows(self, rows: ArrayLike | slice, dtype: DTypeLike | None = None) -> "Objective":
         """The same objective on some of its rows."""
         part, network = copy.copy(self), self.network
-        index = rows if isinstance(rows, slice) else np.asarray(rows)
+        index = rows if isinstance(rows, slice) else as_array("rows", rows)
         Objective.__init__(
             part,
             self.x[index],
-            self.targets[index, : network.sizes[-1]],
+            self._targets[index, : network.sizes[-1]],
             network.sizes[1:-1],
             network.activation,
             network.output,
             self.l2,
             dtype or network.dtype,
-            self.row_weights[index],
+            self._row_weights[index],
         )
         return part
 
     def check_gradient(self, theta: ArrayLike, rows: int = 32) -> GradientCheck:
         """Check every entry of the gradient by central differences, in float64, on `rows` rows."""
-        counted = np.flatnonzero(self.row_weights)
+        counted = np.flatnonzero(self._row_weights)
         chosen = np.random.default_rng(0).permutation(counted)[: whole_number("rows", rows)]
         part = self.on_rows(np.sort(chosen), np.float64)
-        point = np.asarray(theta, np.float64)
-        return probe_every_parameter(part.network, *part.batch(), self.l2, point, part(point)[1])
+        point = as_array("theta", theta).astype(np.float64)
+        return probe_every_parameter(part.network, *part._batch(), self.l2, point, part(point)[1])
 
-    def batch(self, rows: Array | None = None) -> tuple[Batch, float]:
+    def _batch(self, rows: Array | None = None) -> tuple[Batch, float]:
         """All rows or some for the kernels, and their total weight."""
-        x, targets, weights = self.x, self.targets, self.row_weights
+        x, targets, weights = self.x, self._targets, self._row_weights
         if rows is not None:
             x, targets, weights = frozen(x.take(rows, 0)), targets.take(rows, 0), weights[rows]
         total = float(weights.sum()) or math.inf
@@ -146,23 +166,24 @@ class Objective:
         try:
             work = self._spare.pop()
         except IndexError:
-            work = self.network.work(rows)
+            work = self.network._work(rows)
         if work.capacity < rows:
-            work = self.network.work(rows)
-        transpose_weights(self.network.net, parameters, work)
+            work = self.network._work(rows)
+        transpose_weights(self.network._net, parameters, work)
         return work
 
-    def evaluate(
+    def _evaluate(
         self,
         parameters: Array,
         batch: Batch,
+        l2: float,
         total: float,
         gradient: Array,
         then: Callable[[slice], None] = lambda part: None,
     ) -> None:
         """Fill `gradient` and the batch's scores. `then` gets each part of `gradient` once done."""
-        whole, count = Sum(gradient, 0, len(gradient), True, True, self.l2, total), len(batch.x)
-        if count * self.network.row_cost < WORTH_A_THREAD:
+        whole, count = Sum(gradient, 0, len(gradient), True, True, l2, total), len(batch.x)
+        if count * self.network._row_cost < WORTH_A_THREAD:
             self._alone(parameters, batch, whole)
         elif gradient.nbytes <= _SMALL_GRADIENT and count >= _CHUNKS * _CHUNK_STEP:
             self._in_chunks(parameters, batch, whole)
@@ -172,14 +193,14 @@ class Objective:
         then(slice(0, len(gradient)))
 
     def _slab_rows(self, size: int, multiple: int, batch: Batch) -> int:
-        row_bytes = 2 * self.network.columns * self.targets.itemsize + batch.x.strides[0] / 2
+        row_bytes = 2 * self.network._columns * self._targets.itemsize + batch.x.strides[0] / 2
         return min(len(batch.x), max(1, int(size / row_bytes) // multiple) * multiple)
 
     def _alone(self, parameters: Array, batch: Batch, whole: Sum) -> None:
         rows = round_up(self._slab_rows(_OWN_SLAB, passes.BLOCK, batch), 2)
         work = self._borrow_work(parameters, rows)
         slab = work._replace(capacity=rows)
-        passes.sweep(self.network.net, parameters, batch, slab, (0, rows), whole, step_lists())
+        passes.sweep(self.network._net, parameters, batch, slab, (0, rows), whole, step_lists())
         self._spare.append(work)
 
     def _in_chunks(self, parameters: Array, batch: Batch, whole: Sum) -> None:
@@ -208,17 +229,17 @@ class Objective:
 
         def run_rows(slab: Batch, span: slice) -> None:
             ends = span.start, span.stop
-            passes.sweep(network.net, parameters, slab, work, ends, nothing, step_lists())
+            passes.sweep(network._net, parameters, slab, work, ends, nothing, step_lists())
 
         def add_gradient(slab: Batch, first: bool, last: bool, part: slice) -> None:
             share = Sum(whole.gradient, part.start, part.stop, first, last, whole.l2, whole.total)
-            passes.sweep(network.net, parameters, slab, work, (0, 0), share, step_lists())
+            passes.sweep(network._net, parameters, slab, work, (0, 0), share, step_lists())
             if last:
                 then(part)
 
         for first in range(0, len(batch.x), rows):
             slab, last = batch.part(first, rows), first + rows >= len(batch.x)
-            run_all(partial(run_rows, slab), split(len(slab.x), network.row_cost, GROUP))
+            run_all(partial(run_rows, slab), split(len(slab.x), network._row_cost, GROUP))
             parts = _parameter_parts(network, rows, thread_count())
             run_all(partial(add_gradient, slab, first == 0, last), parts)
         self._spare.append(work)
@@ -227,11 +248,11 @@ class Objective:
 @lru_cache(maxsize=64)
 def _parameter_parts(network: Network, rows: int, threads: int) -> list[slice]:
     """Even shares of the padded parameters, cut between groups of weight rows."""
-    layers = network.net.layers.tolist()
+    layers = network._net.layers.tolist()
     edges = [
         np.arange(0, inputs, GROUP) * stride + start for inputs, _, stride, start, *_ in layers
     ]
-    allowed = np.concatenate([*edges, [network.padded_size]])
-    shares = split(network.padded_size, rows * network.row_cost / network.padded_size)
+    allowed = np.concatenate([*edges, [network._padded_size]])
+    shares = split(network._padded_size, rows * network._row_cost / network._padded_size)
     cuts = allowed[np.searchsorted(allowed, [0, *(share.stop for share in shares)])]
     return [slice(*ends) for ends in pairwise(np.unique(cuts).tolist())]

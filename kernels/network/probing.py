@@ -47,7 +47,7 @@ class _Probes(NamedTuple):
 class _Prober:
     def __init__(self, network: Network, batch: Batch, theta: Array) -> None:
         self.network, self.batch = network, batch
-        self.weights = list(network.padded_layers(network.pad(theta)))
+        self.weights = list(network._padded_layers(network._pad(theta)))
         self.inputs = [batch.x.astype(np.float64)]
         self.logits = [self._logits(0, self.inputs[0])]
         for layer in range(1, len(self.weights)):
@@ -65,13 +65,13 @@ class _Prober:
 
     def _activated(self, logits: Array) -> Array:
         result = logits.copy()
-        _activate(result.reshape(-1), self.network.net.activation)
+        _activate(result.reshape(-1), self.network._net.activation)
         return result
 
     def _losses(self, logits: Array, rows: Array) -> Array:
         scores, outputs = np.empty((len(rows), 2)), self.network.sizes[-1]
         targets, weights = self.batch.targets.take(rows, 0), self.batch.weights[rows]
-        _score(logits, outputs, self.network.net.softmax, targets, weights, scores)
+        _score(logits, outputs, self.network._net.softmax, targets, weights, scores)
         return scores[:, 0]
 
     def _moved(self, layer: int, unit: int, rows: Array, moves: Array) -> tuple[Array, Array]:
@@ -109,7 +109,7 @@ class _Prober:
         return found, steps
 
     def differences(self, layer: int, unit: int, probes: _Probes) -> list[Array]:
-        """Per input: loss(+step) - loss(-step), the error to allow in that, and any kinks met."""
+        """Per input: loss(+step) - loss(-step), the error to allow in that, the bend, any kinks."""
         up, up_switched = self._moved(layer, unit, probes.rows, probes.moves)
         down, down_switched = self._moved(layer, unit, probes.rows, -probes.moves)
         bend = abs(up + down - 2 * self.losses[probes.rows])
@@ -117,7 +117,7 @@ class _Prober:
         count = probes.inputs.stop - probes.inputs.start
         return [
             np.bincount(probes.owners, v, count)
-            for v in (up - down, allowed, up_switched | down_switched)
+            for v in (up - down, allowed, 2 * bend, up_switched | down_switched)
         ]
 
 
@@ -125,7 +125,7 @@ def probe_every_parameter(
     network: Network, batch: Batch, total: float, l2: float, theta: Array, gradient: Array
 ) -> GradientCheck:
     """Check `gradient`, which is claimed for the loss on `batch` at `theta`."""
-    prober, results = _Prober(network, batch, theta), np.zeros((3, network.size))
+    prober, results = _Prober(network, batch, theta), np.zeros((4, network.size))
     views = list(zip(*map(network.layers, results), strict=True))
 
     def probe(task: tuple[int, int, _Probes]) -> None:
@@ -136,10 +136,11 @@ def probe_every_parameter(
     for layer, weights in enumerate(network.layers(theta)):
         runs, steps = prober.probes(layer)
         run_all(probe, [(layer, unit, run) for run in runs for unit in range(weights.shape[1])])
-        numeric, allowed, _ = views[layer]
-        numeric /= 2 * total * steps[:, None]
-        allowed /= 2 * total * steps[:, None]
+        numeric, allowed, bends, _ = views[layer]
+        for sums in (numeric, allowed, bends):
+            sums /= 2 * total * steps[:, None]
         # The penalty is a parabola, so its central difference is this for any step.
         numeric[:-1] += l2 / total * weights[:-1]
         allowed[:-1] += TOLERANCE * abs(l2 / total * weights[:-1])
-    return GradientCheck(results[0], gradient, results[1], np.flatnonzero(results[2]), network.name)
+    numeric, allowed, bends, kinks = results
+    return GradientCheck(numeric, gradient, allowed, bends, np.flatnonzero(kinks), network.name)

@@ -2,8 +2,9 @@
 
 An array travels one way:
 
-    index       the public functions: check the input, plan, search
+    index       the public functions: check the input, plan, search (mapped)
     rows        raw arrays become bits, bytes or floats, with a metric's exact distance (metrics)
+    extended    or, where float64 would round or underflow, pairs of floats
     plan        picks the cheapest screen for this data and batch (costs)
     nearest     shares the search among threads
     a screen    finds the candidates, in one of the ways below

@@ -4,11 +4,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
-from kernels.arrays import Array, as_matrix, compilable, frozen, refuse_entries
+from kernels.arrays import Array, compilable, frozen, refuse_entries, whole_number
+from kernels.errors import InputError
 from kernels.jit import inline, kernel
 from kernels.parallel import run_all, split
+from kernels.reading import as_matrix
 from kernels.simd.arithmetic import lane_bits
 from kernels.simd.block import Block
 from kernels.simd.memory import load_some, matrix_at, store_some, zeros
@@ -21,6 +23,19 @@ class Bits:
     words: Array
     width: int
 
+    def __post_init__(self) -> None:
+        words, width = as_matrix("words", self.words), whole_number("width", self.width)
+        if words.dtype != np.int32 or words.shape[1] != -(-width // 32):
+            raise InputError(
+                f"{width} bits need rows of {-(-width // 32)} int32 words, not {words.shape[1]} of "
+                f"{words.dtype}; make Bits with pack_bits"
+            )
+        if width % 32:
+            spare = np.packbits(np.arange(32) >= width % 32).view(np.int32)
+            if (words[:, -1] & spare).any():
+                raise InputError(f"the words have bits set beyond the width of {width}")
+        vars(self).update(words=frozen(words), width=width)
+
     @property
     def shape(self) -> tuple[int, int]:
         return len(self.words), self.width
@@ -31,7 +46,12 @@ class Bits:
     def __getitem__(self, rows: Any) -> "Bits":
         if isinstance(rows, tuple):
             raise IndexError("packed bits can be indexed by row only; use unpack() for columns")
-        return Bits(frozen(np.atleast_2d(self.words[rows])), self.width)
+        if rows is None or np.ndim(rows) > 1:
+            raise IndexError("packed bits take one row, a slice, or a flat array of rows")
+        return Bits(np.atleast_2d(self.words[rows]), self.width)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        return np.asarray(self.unpack(), dtype)
 
     def unpack(self) -> Array:
         """The rows as uint8 zeros and ones."""
@@ -68,9 +88,10 @@ def pack_bits(rows: ArrayLike | Bits) -> Bits:
     if isinstance(rows, Bits):
         return rows
     matrix = as_matrix("bits", rows)
-    entries, (count, width) = compilable(matrix), matrix.shape
+    is_bool, (count, width) = matrix.dtype == bool, matrix.shape
+    entries = compilable(matrix.view(np.uint8) if is_bool else matrix)
     words = np.empty((count, -(-width // 32)), np.int32)
     shares = split(count, entries.strides[0] / 8 + 8)
-    if not all(run_all(lambda part: _pack(entries[part], words[part]), shares)):
+    if not all(run_all(lambda part: _pack(entries[part], words[part]), shares)) and not is_bool:
         refuse_entries("bits", matrix, (matrix != 0) & (matrix != 1), "be 0 or 1")
-    return Bits(frozen(words), width)
+    return Bits(words, width)

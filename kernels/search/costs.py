@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from kernels.arrays import Array, round_up
 from kernels.search.lossy import room_for_hits
 from kernels.search.panels import LANES
@@ -17,7 +19,7 @@ _CACHE_BYTES = 16 << 20
 class Costs:
     def __init__(self, batch: int, points: Array, k: int, integers: bool, unit_rows: bool) -> None:
         self.batch, self.k, (self.count, self.width) = batch, k, points.shape
-        self.row_bytes, self.bits = self.width * points.itemsize, points.dtype.char == "i"
+        self.row_bytes, self.bits = self.width * points.itemsize, points.dtype == np.int32
         self.exact = 15 + 25 * unit_rows + self.width * (0.15 if integers else 0.4)
         self.checking = 0 if integers or unit_rows else self.count * self.row_bytes / 16
         self.coding = 40 + self.width * (1.1 if points.itemsize < 8 and not unit_rows else 1.8)

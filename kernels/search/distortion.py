@@ -29,8 +29,10 @@ from kernels.arrays import (
     round_up,
     whole_number,
 )
+from kernels.errors import InputError
 from kernels.jit import helper, kernel
 from kernels.parallel import run_all, split
+from kernels.reading import as_array
 from kernels.search.index import knn
 from kernels.search.shortlist import check_k
 from kernels.search.smallest import top_k
@@ -159,11 +161,9 @@ def outlines(images: Array) -> Array:
 
 
 def _checked_images(name: str, images: ArrayLike) -> Array:
-    given = np.asarray(images)
-    if given.ndim != 3 or 0 in given.shape[1:] or given.dtype.kind not in "biuf":
-        raise ValueError(
-            f"{name} must be numbers of shape (count, height, width); got {given.shape}"
-        )
+    given = as_array(name, images)
+    if given.ndim != 3 or 0 in given.shape[1:]:
+        raise InputError(f"{name} must have shape (count, height, width); got {given.shape}")
     if given.dtype != np.uint8:
         whole = (given >= 0) & (given <= 255) & (given == np.floor(given))
         refuse_entries(name, given, ~whole, "be whole numbers from 0 to 255")
@@ -186,7 +186,7 @@ def knn_distortion(
     asked, stored = _checked_images("queries", queries), _checked_images("points", points)
     (count, height, width), k = asked.shape, check_k(k, len(stored), "points")
     if asked.shape[1:] != stored.shape[1:]:
-        raise ValueError(
+        raise InputError(
             f"queries are images of shape {asked.shape[1:]}, points of {stored.shape[1:]}"
         )
     size = min(max(k, whole_number("shortlist", shortlist)), len(stored))

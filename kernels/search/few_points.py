@@ -8,7 +8,6 @@ With few points most scores are hits, and a shortlist pays for each by itself. H
 A hit is carried through them, swapping wherever it is better, for a register of queries at once.
 """
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,6 +18,7 @@ from kernels.search.lossless import Lossless, lossless_codes
 from kernels.search.metrics import Rows
 from kernels.search.ordering import carry_through
 from kernels.search.panels import LANES, streamed, with_terms
+from kernels.search.screen import lazy
 from kernels.search.shortlist import largest
 from kernels.search.tile import ROWS, panels_of, tile_loop
 from kernels.simd import target
@@ -61,7 +61,7 @@ def _by_query(values: Array, indices: Array, scores: Array, neighbours: Array) -
 class FewPoints(Lossless):
     divisible, longest_block = False, 8192
 
-    @cached_property
+    @lazy
     def _side(self) -> tuple[Array, Array]:
         return with_terms(lossless_codes(self.points, self.integers), self.step.query_term)
 

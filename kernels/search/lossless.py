@@ -5,7 +5,6 @@ metric, too, adds them from left to right.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from kernels.arrays import Array, frozen
 from kernels.search.hits import all_queries, collect_exact, collect_minima, seed_limits
 from kernels.search.metrics import Rows
 from kernels.search.panels import LANES, pair_cost, streamed, with_terms
-from kernels.search.screen import Screen
+from kernels.search.screen import Screen, lazy
 from kernels.search.shortlist import best_of, new_shortlist
 from kernels.search.steps import Step
 from kernels.search.tile import panels_of, tile_loop
@@ -47,7 +46,7 @@ class Lossless(Screen):
         assert step is not None
         return step
 
-    @cached_property
+    @lazy
     def _source(self) -> Array:
         return as_words(self.points.values) if self.integers else self.points.as_float64()
 

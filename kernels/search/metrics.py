@@ -12,7 +12,7 @@ import numpy as np
 
 from kernels.arrays import Array
 from kernels.jit import inline, kernel
-from kernels.search import steps
+from kernels.search import extended, steps
 from kernels.simd.arithmetic import convert, sqrt, sum_of
 from kernels.simd.block import Block
 from kernels.simd.memory import load, load_some, shape_of, store_some, zeros
@@ -143,7 +143,7 @@ class Metric(NamedTuple):
     """Search ranks by a *score*, `norm(a - b) ** power`; `report` makes it a distance, in place."""
 
     distance: Any
-    byte_distance: Any = None  # a faster form for two rows of the same integer type
+    byte_distance: Any = None  # for rows of one integer type; without it, rows are always floats
     rough_add: Any = None  # what builds the same sum up, in any order and precision
     report: Callable[[Array], Array] = _unchanged
     integer_step: steps.Step | None = None
@@ -151,6 +151,7 @@ class Metric(NamedTuple):
     exact_step: steps.Step | None = None  # gives the bits of `distance` on narrow float64 rows
     power: int = 1
     unit_rows: bool = False  # whether rows are scaled to length 1 first
+    extended: Any = None  # the same metric, as one on extended rows
 
 
 _SQUARED = Metric(
@@ -161,11 +162,14 @@ _SQUARED = Metric(
     float_step=steps.FLOAT_SQUARES,
     exact_step=steps.EXACT_SQUARES,
     power=2,
+    extended=Metric(extended.sum_of_squares, report=extended.as_squares),
 )
 _differing_bits = _summed(_add_differing_bits, np.int32)
 
 METRICS = {
-    "euclidean": _SQUARED._replace(report=_roots),
+    "euclidean": _SQUARED._replace(
+        report=_roots, extended=_SQUARED.extended._replace(report=extended.as_roots)
+    ),
     "sqeuclidean": _SQUARED,
     "manhattan": Metric(
         _summed(_add_gaps, np.float64),
@@ -174,6 +178,7 @@ METRICS = {
         integer_step=steps.BYTE_GAPS,
         float_step=steps.FLOAT_GAPS,
         exact_step=steps.FLOAT_GAPS,
+        extended=Metric(extended.sum_of_gaps),
     ),
     "cosine": _SQUARED._replace(
         distance=_unit_gap,
@@ -181,6 +186,7 @@ METRICS = {
         exact_step=None,
         report=lambda scores: np.multiply(scores, 0.5, out=scores),
         unit_rows=True,
+        extended=None,
     ),
     "hamming": Metric(
         _differing_bits,

@@ -10,7 +10,7 @@ from kernels.search.lossless import lossless_codes
 from kernels.search.metrics import Metric, Rows
 from kernels.search.panels import packed, pair_cost
 from kernels.search.rows import are_integers, check_rows, exact_distance, finite_bound
-from kernels.search.rowwise import row_loop
+from kernels.search.rowwise import explain_fault, row_loop
 from kernels.search.tile import ROWS, fill_scores
 
 _FEW_ROWS = 4  # too few to repay packing the other side
@@ -26,7 +26,7 @@ def _row_by_row(a: Rows, b: Rows, metric: Metric, out: Array) -> None:
 
     def fill(span: slice) -> None:
         if not scan(a, b, (span.start, span.stop), finite_bound(b), no_caps, out):
-            check_rows("b", b)
+            explain_fault("b", b)
         metric.report(out[:, span])
 
     run_all(fill, split(len(b.values), len(out) * (15 + a.values.shape[1] / 4)))

@@ -6,10 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kernels.arrays import INT32_MAX, Array, frozen, one_of, refuse_entries
+from kernels.errors import InputError
 from kernels.finite import LARGEST_FLOAT, check_finite, holds_everywhere
 from kernels.jit import kernel
 from kernels.parallel import run_all, split
 from kernels.search.bits import Bits, pack_bits
+from kernels.search.extended import exceeds_float64, extend
 from kernels.search.metrics import BIT_METRICS, METRICS, Metric, Rows, dot
 
 # Squares of larger numbers would overflow a float64.
@@ -63,6 +65,15 @@ def _narrowest(matrix: Array) -> Array:
     return values if whole is None else whole
 
 
+def _as_floats(name: str, matrix: Array) -> Array:
+    """For a metric whose arithmetic is unknown, and might wrap around in integers."""
+    if matrix.dtype.kind != "f" and exceeds_float64(matrix):
+        raise InputError(
+            f"{name} hold integers beyond 2**53, which this metric's floats would round"
+        )
+    return frozen(matrix, np.float32 if matrix.dtype.char == "f" else np.float64)
+
+
 def finite_bound(rows: Rows) -> float:
     """The largest magnitude that entries may have; 0 if they need no check."""
     needs_check = rows.values.dtype.kind == "f" and not len(rows.scales)
@@ -93,25 +104,37 @@ class Space(NamedTuple):
 
     metric: Metric
     width: int
-    bits: bool
+    bits: bool = False
+    extended: bool = False
 
     @staticmethod
     def of(metric: str, *given: Array | Bits) -> "Space":
         one_of("metric", metric, METRICS)
         binary = all(isinstance(rows, Bits) or rows.dtype == bool for rows in given)
         bits = metric == "hamming" or (binary and metric in BIT_METRICS)
-        return Space((BIT_METRICS if bits else METRICS)[metric], given[0].shape[1], bits)
+        chosen, width = (BIT_METRICS if bits else METRICS)[metric], given[0].shape[1]
+        for rows in given if chosen.extended else ():
+            if isinstance(rows, np.ndarray) and exceeds_float64(rows):
+                return Space(chosen.extended, width, extended=True)
+        return Space(chosen, width, bits)
+
+    def can_read(self, other: "Space") -> bool:
+        """Whether rows that would by themselves be read in `other` lose nothing in this one."""
+        return (other.bits or not self.bits) and (self.extended or not other.extended)
 
     def check_width(self, name: str, given: Any) -> None:
         if given.shape[1] != self.width:
-            raise ValueError(f"{name} have {given.shape[1]} columns, but points have {self.width}")
+            raise InputError(f"{name} have {given.shape[1]} columns, but points have {self.width}")
 
     def unchecked_rows(self, name: str, given: Array | Bits) -> Rows:
         """Rows that may still hold NaN or huge numbers."""
         self.check_width(name, given)
         if self.bits:
             return Rows(frozen(pack_bits(given).words))
-        values = _narrowest(given.unpack() if isinstance(given, Bits) else given)
+        matrix = np.asarray(given)
+        if self.extended:
+            return Rows(extend(name, matrix))
+        values = _narrowest(matrix) if self.metric.byte_distance else _as_floats(name, matrix)
         return _with_norms(name, values) if self.metric.unit_rows else Rows(values)
 
     def rows(self, name: str, given: Array | Bits) -> Rows:

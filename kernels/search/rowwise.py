@@ -5,11 +5,12 @@ NaN and infinity, so few queries read the points once, not once more to check th
 """
 
 from functools import cache
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from kernels.arrays import INT32_MAX, Array
+from kernels.errors import InputError
 from kernels.finite import all_within
 from kernels.jit import inline, kernel
 from kernels.search.metrics import Metric, Rows
@@ -92,7 +93,7 @@ def _sieve_for(metric: Metric, queries: Rows, points: Rows) -> Any:
 
 @cache
 def row_loop(distance: Any, use: Any, sift: Any = _no_sieve) -> Any:
-    """A kernel that calls `use(state, row, score, point)` on pairs, or stops at a bad point."""
+    """A kernel that calls `use(state, row, score, point)` on pairs, or stops at a fault."""
 
     @kernel
     def scan(
@@ -111,10 +112,19 @@ def row_loop(distance: Any, use: Any, sift: Any = _no_sieve) -> Any:
                 while wanted:
                     point = first + lowest_bit(wanted)
                     wanted &= wanted - 1
-                    use(state, row, distance(queries, row, points, point), point)
+                    score = distance(queries, row, points, point)
+                    if score != score:
+                        return False
+                    use(state, row, score, point)
         return True
 
     return scan
+
+
+def explain_fault(name: str, points: Rows) -> NoReturn:
+    """Say why a row loop stopped."""
+    check_rows(name, points)
+    raise InputError("the metric gave NaN for a pair of rows; it must give every pair a number")
 
 
 @inline
@@ -138,5 +148,5 @@ class RowByRow(Screen):
         scan = row_loop(distance, _offer, _sieve_for(metric, queries, points))
         for piece in self.pieces(span, count, 8):
             if not scan(queries, points, piece, finite_bound(points), lists.limits, lists):
-                check_rows("points", points)
+                explain_fault("points", points)
         return best_of(lists)

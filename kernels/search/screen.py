@@ -1,7 +1,7 @@
 """A screen is one way to search some points."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +12,16 @@ from kernels.search.panels import LANES
 from kernels.search.shortlist import Seeding
 
 _HIT_COST = 80  # in vector instructions
+
+
+class lazy:
+    """`functools.cached_property`, without the lock that a fork could inherit in Python 3.11."""
+
+    def __init__(self, compute: Callable[[Any], Any]) -> None:
+        self.compute = compute
+
+    def __get__(self, screen: Any, kind: type) -> Any:
+        return vars(screen).setdefault(self.compute.__name__, self.compute(screen))
 
 
 @dataclass(frozen=True)

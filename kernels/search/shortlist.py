@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from kernels.arrays import Array, aligned_empty, round_up, whole_number
+from kernels.errors import InputError
 from kernels.jit import helper, inline, kernel
 from kernels.search.ordering import SHORT, SPARE, put_in_order
 from kernels.simd.arithmetic import count_bits, lowest_bit
@@ -31,7 +32,7 @@ class Shortlist(NamedTuple):
 
 def check_k(k: int, available: int, what: str) -> int:
     if whole_number("k", k) > available:
-        raise ValueError(f"k={k} is more than the {available} {what}")
+        raise InputError(f"k={k} is more than the {available} {what}")
     return int(k)
 
 

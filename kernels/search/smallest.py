@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kernels.arrays import Array, as_matrix, compilable, refuse_entries
+from kernels.arrays import Array, compilable, refuse_entries
 from kernels.jit import inline, kernel
 from kernels.parallel import run_all, split
+from kernels.reading import as_matrix
 from kernels.search.ordering import carry_through
 from kernels.search.shortlist import (
     MOST_AT_ONCE,
@@ -114,6 +115,10 @@ def top_k(matrix: ArrayLike, k: int) -> tuple[Array, Array]:
     """The `k` smallest values of each row and their columns, ordered by value, then column."""
     given = as_matrix("matrix", matrix)
     (count, width), k = given.shape, check_k(k, given.shape[1], "columns")
+    if given.itemsize > 8:  # blocks hold no long doubles, and rounding would make ties
+        refuse_entries("matrix", given, np.isnan(given), "hold no NaN")
+        columns = np.argsort(given, kind="stable")[:, :k]
+        return np.take_along_axis(given, columns, axis=1), columns
     entries = compilable(given)
     values, indices = np.empty((count, k), entries.dtype), np.empty((count, k), np.int64)
     in_lanes = k <= 8 and width <= _SHORT_ROWS

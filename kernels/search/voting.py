@@ -3,9 +3,11 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kernels.arrays import Array, as_matrix, frozen, one_of, refuse_entries
+from kernels.arrays import Array, frozen, one_of, refuse_entries
+from kernels.errors import InputError
 from kernels.jit import kernel
 from kernels.parallel import run_all, split
+from kernels.reading import as_labels, as_matrix
 from kernels.simd.arithmetic import convert, maximum, where
 from kernels.simd.memory import (
     load,
@@ -60,12 +62,10 @@ def _numbered(labels: Array) -> tuple[Array, Array]:
         numbers = frozen(labels, np.int64).view(np.uint64)  # negative ones become huge
         if (largest := int(numbers.max())) < labels.size + 256:
             return np.arange(largest + 1).astype(labels.dtype), numbers
-    if labels.dtype.kind in "fO":
-        refuse_entries("labels", labels, labels != labels, "hold no NaN")
     try:
         classes, places = np.unique(labels, return_inverse=True)
     except TypeError as error:
-        raise ValueError(f"labels must be comparable with one another: {error}") from None
+        raise InputError(f"labels must be comparable with one another: {error}") from None
     return classes, frozen(places.reshape(labels.shape), np.uint64)
 
 
@@ -73,7 +73,7 @@ def checked_weights(weights: ArrayLike, shape: tuple[int, ...]) -> Array:
     """In a row with infinite weights (1 / 0 for an exact match), those alone vote, equally."""
     shares = as_matrix("weights", weights)
     if shares.shape != shape:
-        raise ValueError(f"weights have shape {shares.shape}, but labels have {shape}")
+        raise InputError(f"weights have shape {shares.shape}, but labels have {shape}")
     refuse_entries("weights", shares, ~(shares >= 0), "be zero or more")
     if (exact := np.isinf(shares)).any():
         shares = np.where(exact.any(axis=1, keepdims=True), exact, shares)
@@ -93,11 +93,9 @@ def vote(labels: ArrayLike, weights: ArrayLike | None = None, ties: str = "lowes
         Whether a tie goes to the lowest label or to the one that comes first in the row.
     """
     lowest = one_of("ties", ties, TIE_RULES) == "lowest"
-    table = np.asarray(labels)
+    table = as_labels("labels", labels)
     if table.ndim != 2 or table.shape[1] == 0:
-        raise ValueError(f"labels must have one row of votes per query; got shape {table.shape}")
-    if np.ma.is_masked(labels):
-        raise ValueError("labels has masked entries; give those votes a weight of 0 instead")
+        raise InputError(f"labels must have one row of votes per query; got shape {table.shape}")
     shares = None if weights is None else checked_weights(weights, table.shape)
     if not len(table):
         return table[:, 0]

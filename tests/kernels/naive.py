@@ -29,4 +29,19 @@ def assert_neighbours(found, queries, points, k, metric):
     slack = {"rtol": 1e-13, "atol": 0} if metric != "cosine" else {"rtol": 1e-7, "atol": 1e-22}
     np.testing.assert_allclose(found[0], expected, **slack)
     np.testing.assert_allclose(np.take_along_axis(matrix, found[1], axis=1), expected, **slack)
-    assert (np.diff(found[1], axis=1)[np.diff(found[0] ** 2, axis=1) == 0] != 0).all()
+    assert (np.diff(np.sort(found[1]), axis=1) > 0).all(), "a point is given twice"
+    assert (np.diff(found[0], axis=1) >= 0).all(), "distances are out of order"
+    for row, chosen in zip(matrix, found[1], strict=True):
+        for place, point in enumerate(chosen):
+            equals = np.flatnonzero(row[:point] == row[point])
+            tied = equals[certain_ties(queries, points, equals, point, metric)]
+            assert np.isin(tied, chosen[:place]).all(), "a tie went to the higher index"
+
+
+def certain_ties(queries, points, equals, point, metric):
+    """Which of these equal distances no other order of summing could have told apart."""
+    if not len(equals):
+        return []
+    a, b = np.asarray(queries, np.float64), np.asarray(points, np.float64)[[point, *equals]]
+    on_a_grid = all(abs(x).max() < 2**16 and (x * 16 % 1 == 0).all() for x in (a, b))
+    return (b[1:] == b[0]).all(axis=1) | (on_a_grid and metric != "cosine")

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import kernels
+from kernels.search.costs import Costs
 from tests.kernels import naive
 
 
@@ -71,3 +72,41 @@ def test_other_values_are_not_bits(value):
 def test_widths_must_agree_even_within_a_word():
     with pytest.raises(ValueError, match=r"7 columns.*have 8"):
         kernels.knn(np.ones((1, 7), bool), np.ones((1, 8), bool), 1, "hamming")
+
+
+@pytest.mark.parametrize(
+    ("words", "width", "message"),
+    [
+        (np.packbits(np.ones((3, 64), bool), 1), 64, "2 int32 words, not 8 of uint8"),
+        (np.zeros((3, 2), np.int32), 65, "3 int32 words"),
+        (np.zeros(2, np.int32), 64, "one row per item"),
+        (np.zeros((3, 2), np.int32), 64.0, "whole number"),
+        (kernels.pack_bits([[0, 0, 0, 1]]).words, 3, "beyond the width"),
+    ],
+)
+def test_words_must_fit_their_width(words, width, message):
+    with pytest.raises(kernels.InputError, match=message):
+        kernels.Bits(words, width)
+
+
+def test_only_whole_rows_can_be_selected():
+    rows = np.random.default_rng(0).random((6, 40)) < 0.5
+    bits = kernels.pack_bits(rows)
+    for index in ([4, 0], slice(None, None, -2), rows[:, 0], slice(0)):
+        np.testing.assert_array_equal(bits[index].unpack(), rows[index])
+    for index in ([[0, 1], [2, 3]], np.ones((6, 2), bool), None, (0, 1)):
+        with pytest.raises(IndexError, match="packed bits"):
+            bits[index]
+
+
+def test_the_plan_knows_bits_by_any_name_for_int32():
+    class WindowsWords:
+        class Int32:
+            char = "l"
+
+            def __eq__(self, other):
+                return np.dtype(np.int32) == other
+
+        shape, itemsize, dtype = (9, 4), 4, Int32()
+
+    assert Costs(1, WindowsWords(), 1, integers=True, unit_rows=False).bits

@@ -84,3 +84,57 @@ def test_every_parameter_of_the_real_network(fault):
     if fault is one_wrong_entry:
         assert check.wrong.tolist() == [119_255]
         assert check.worst(1)[0].name == "layer 1 weight [397, 155]" and "[397, 155]" in str(check)
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("directions", [None, 3])
+def test_noise_is_no_kink(seed, directions):
+    random = np.random.default_rng(seed)
+    with pytest.raises(kernels.InputError, match="not repeatable"):
+        kernels.check_gradient(
+            lambda x: (x**2 + 0.001 * random.random(), [-50]), [1.0], directions=directions
+        )
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: (max(x[0], 1), [0]),  # only a kink
+        lambda x: (1e20 + x**2, [-50]),  # the change is lost in rounding
+        lambda x: (1e20 + x**2, [0]),
+        lambda x: (1 + 1e-12 * x**2, 4e-12 * x),
+    ],
+)
+def test_a_check_that_verified_nothing_does_not_pass(function):
+    check = kernels.check_gradient(function, [1.0])
+    assert not check and not len(check.wrong) and "nothing verified" in str(check)
+
+
+def test_a_minimum_can_be_verified():
+    assert kernels.check_gradient(lambda x: (9 + x @ x, 2 * x), [1e-13, -1e-12]).passed
+
+
+IN_FLOAT32 = {
+    "throughout": lambda x: ((np.float32(x) ** 2).sum(), 2 * np.float32(x)),
+    "returned as float64": lambda x: (float((np.float32(x) ** 2).sum()), 2 * x),
+    "summed in float64": lambda x: ((np.float32(x).astype(float) ** 2).sum(), 2 * x),
+    "large": lambda x: (1e5 + (np.float32(x) ** 2).sum(), 2 * x),
+}
+
+
+@pytest.mark.parametrize("name", IN_FLOAT32)
+@pytest.mark.parametrize("point", [[0.3], [1.0, 2.0], np.linspace(-3, 5, 40)])
+def test_float32_is_named_and_not_called_wrong(name, point):
+    with pytest.raises(kernels.InputError, match="float32"):
+        kernels.check_gradient(IN_FLOAT32[name], point)
+
+
+def test_a_float32_network():
+    random = np.random.default_rng(0)
+    data = random.random((50, 4)), random.random((50, 2))
+    objective = kernels.Objective(*data, 5, l2=0.1, dtype="float32")
+    theta = objective.network.random_theta()
+    assert objective.check_gradient(theta).passed
+    with pytest.raises(kernels.InputError, match="float32"):
+        kernels.check_gradient(objective, theta)
+    assert len(kernels.check_gradient(lambda x: (objective(x)[0], 9 + x), theta).wrong)

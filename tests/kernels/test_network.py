@@ -2,6 +2,7 @@ import math
 import tracemalloc
 from decimal import Decimal
 
+import joblib
 import numpy as np
 import pytest
 from scipy.optimize import minimize
@@ -207,7 +208,44 @@ def test_an_overflow_leaves_nothing_behind():
     data = random.random((100, 8)), np.eye(17)[random.integers(0, 17, 100)]
     used, fresh = (kernels.Objective(*data, (32,), "relu", "softmax") for _ in range(2))
     theta = used.network.random_theta()
-    used(np.sign(theta) * 1e308)
+    with pytest.raises(ValueError, match="overflow"):
+        used(np.sign(theta) * 1e308)
     np.testing.assert_array_equal(
         *(kernels.adam(o, theta, 0.01, 2, 10).theta for o in (used, fresh))
     )
+
+
+@pytest.mark.parametrize(("hidden", "l2"), [((4, 4), 0), ((), 1)])
+def test_a_loss_that_overflows_is_an_error(hidden, l2):
+    objective = kernels.Objective([[1.0, 2.0]], [[0, 1]], hidden, "relu", "softmax", l2)
+    for call in (objective, objective.check_gradient):
+        with pytest.raises(kernels.InputError, match="logits overflow float64"):
+            call(np.full(objective.size, 1e200))
+
+
+def test_a_used_objective_travels_to_other_processes():
+    random = np.random.default_rng(0)
+    objective = kernels.Objective(random.random((3000, 50)), random.random((3000, 60)), 300)
+    theta = objective.network.random_theta()
+    loss = objective(theta)[0]
+    found = joblib.Parallel(2, max_nbytes=100)(joblib.delayed(objective)(theta) for _ in range(2))
+    assert [pair[0] for pair in found] == [loss, loss]
+
+
+def test_what_is_public_is_checked():
+    objective = kernels.Objective(np.ones((3, 2)), np.ones((3, 1)))
+    network = objective.network
+
+    def public(item):
+        return " ".join(name for name in dir(item) if not name.startswith("_"))
+
+    assert public(objective) == "check_gradient l2 network on_rows predict size x"
+    assert public(network) == "activation dtype layers name output predict random_theta size sizes"
+    with pytest.raises(kernels.InputError, match="theta must be 3"):
+        network.layers(np.zeros(2))
+    for index in (-1, 3):
+        with pytest.raises(IndexError):
+            network.name(index)
+    for item, name in ((network, "sizes"), (objective, "x"), (objective, "network")):
+        with pytest.raises(AttributeError):
+            setattr(item, name, None)

@@ -2,10 +2,12 @@ import math
 
 import numpy as np
 import pytest
+from scipy.optimize import minimize, rosen, rosen_der
 
 import kernels
 from experiments import training
 from experiments.runner.contest import no_progress
+from kernels.errors import LogitOverflow
 
 
 def problem(method, rows, **settings):
@@ -74,10 +76,31 @@ def test_conjugate_gradients_start_on_any_slope(scale):
 
 
 def test_conjugate_gradients_solve_rosenbrock():
-    from scipy.optimize import rosen, rosen_der
-
     fit = kernels.conjugate_gradient(lambda x: (rosen(x), rosen_der(x)), [-1.2, 1], 200)
     np.testing.assert_allclose(fit.theta, 1, atol=1e-5)
     assert (np.diff(fit.losses) <= 0).all()
     with pytest.raises(kernels.DivergenceError):
         kernels.conjugate_gradient(lambda x: (math.nan, x), [1.0])
+
+
+@pytest.mark.parametrize(("batch_size", "weighted"), [(50, False), (777, False), (4, True)])
+def test_adam_minimises_the_documented_loss(batch_size, weighted):
+    random = np.random.default_rng(0)
+    x = random.standard_normal((5000, 3))
+    targets = (x @ [2, -1, 0] + random.standard_normal(5000) > 0)[:, None]
+    weights = 1 + 19 * targets[:, 0] if weighted else None
+    objective = kernels.Objective(x, targets, l2=100, row_weights=weights)
+    best = minimize(objective, np.zeros(4), jac=True).x
+    epochs = 4 + batch_size // 4
+    fit = kernels.adam(objective, np.zeros(4), 0.05, epochs, batch_size, schedule="cosine")
+    np.testing.assert_allclose(fit.theta, best, atol=0.05)
+    assert fit.losses[-1] == pytest.approx(objective(fit.theta)[0], rel=0.01)
+
+
+def test_a_line_search_may_overshoot_into_overflow():
+    def cliff(x):
+        if x[0] > 2:
+            raise LogitOverflow
+        return -x[0] + np.exp(9 * (x[0] - 1.9)) / 9, np.exp(9 * (x - 1.9)) - 1
+
+    assert kernels.conjugate_gradient(cliff, [0.0]).theta == pytest.approx([1.9], abs=1e-5)

@@ -7,13 +7,16 @@ import kernels
 from kernels.search import fitting, plan
 from kernels.search.cells import Cells
 from kernels.search.codes import Coder, SharedGrid
+from kernels.search.duplicates import Thinned, without_spare_copies
 from kernels.search.few_points import FewPoints
 from kernels.search.lossless import Lossless
 from kernels.search.lossy import Lossy
 from kernels.search.metrics import NARROW
 from kernels.search.nearest import nearest
+from kernels.search.planes import Planes
 from kernels.search.rows import Space
 from kernels.search.rowwise import RowByRow
+from kernels.search.steps import HAMMING
 from kernels.search.tree import Tree
 from tests.kernels import naive
 
@@ -46,9 +49,8 @@ ATTACKS = {
 }
 
 
-def all_screens(points, metric):
+def float_screens(points, metric):
     plain = fitting.float_coder(points, metric)
-    yield RowByRow(points, metric)
     yield Lossy.of(points, plain)
     if metric.exact_step and plain.width <= NARROW:
         yield Lossless(points, metric, integers=False)
@@ -60,6 +62,21 @@ def all_screens(points, metric):
         yield Lossy.of(points, coder)
         if metric.power == 2 and isinstance(coder, SharedGrid):
             yield Cells.around(32, points, coder)
+
+
+def integer_screens(points, metric):
+    yield Lossless(points, metric, integers=True)
+    yield FewPoints(points, metric, integers=True)
+    if metric.integer_step is HAMMING:
+        yield Planes.of(points, metric)
+
+
+def all_screens(points, metric, k, family):
+    yield RowByRow(points, metric)
+    yield from family(points, metric)
+    if (kept := without_spare_copies(points, k)) is not None:
+        for inner in family(points.part(kept), metric):
+            yield Thinned(points, metric, inner, kept, k)
 
 
 @pytest.mark.parametrize("attack", ATTACKS)
@@ -80,7 +97,7 @@ def test_no_screen_loses_a_neighbour(attack, metric, dtype, width):
     space, k = Space.of(metric, rows), int(random.choice([1, 3, 40]))
     queries, points = space.rows("queries", rows[:100]), space.rows("points", rows[50:])
     scores, indices = nearest(queries, RowByRow(points, space.metric._replace(rough_add=None)), k)
-    for screen in all_screens(points, space.metric):
+    for screen in all_screens(points, space.metric, k, float_screens):
         found = nearest(queries, screen, k)
         np.testing.assert_array_equal(found, (scores, indices), type(screen).__name__)
     if not (
@@ -89,6 +106,46 @@ def test_no_screen_loses_a_neighbour(attack, metric, dtype, width):
     ):
         found = space.metric.report(scores), indices
         naive.assert_neighbours(found, rows[:100], rows[50:], k, metric)
+
+
+def check_integer_screens(kind, width, distinct, count, k):
+    """The names of the screens that were forced."""
+    metric, dtype = kind.split()
+    random = np.random.default_rng([width, distinct, count, k])
+    extremes = random.choice(np.uint8([0, 1, 127, 128, 255]), (distinct + count, width))
+    rows = extremes > 127 if dtype == "bool" else extremes.view(dtype)
+    queries, points = rows[distinct - 1 : -1], rows[random.integers(0, distinct, 1100)]
+    space, forced = Space.of(metric, points), set()
+    asked, stored = space.rows("queries", queries), space.rows("points", points)
+    for screen in all_screens(stored, space.metric, k, integer_screens):
+        with kernels.threads(1 + k % 3):
+            scores, indices = nearest(asked, screen, k)
+        naive.assert_neighbours((space.metric.report(scores), indices), queries, points, k, metric)
+        forced.add(type(screen).__name__)
+    return forced
+
+
+@pytest.mark.parametrize("kind", ["hamming bool", "euclidean u1", "euclidean i1", "manhattan u1"])
+@pytest.mark.parametrize("width", [3, 130])
+@pytest.mark.parametrize("distinct", [9, 2000])
+@pytest.mark.parametrize(("count", "k"), [(1, 1), (5, 32), (61, 3)])
+def test_no_integer_screen_loses_a_neighbour(kind, width, distinct, count, k):
+    forced = check_integer_screens(kind, width, distinct, count, k)
+    assert {"Lossless", "FewPoints"} < forced and ("Planes" in forced) == ("bool" in kind)
+    assert "Thinned" in forced or distinct > 9
+
+
+@pytest.mark.parametrize("screen", [Planes, Thinned, Lossless, FewPoints])
+def test_a_screen_that_reverses_ties_is_caught(monkeypatch, screen):
+    search = screen.search
+
+    def faulty(*arguments):
+        scores, indices = search(*arguments)
+        return scores, np.take_along_axis(indices, np.lexsort((-indices, scores)), axis=1)
+
+    monkeypatch.setattr(screen, "search", faulty)
+    with pytest.raises(AssertionError, match="not equal"):
+        check_integer_screens("hamming bool", 130, 9, 61, 3)
 
 
 def test_a_large_search_prunes_and_stays_exact():

@@ -241,3 +241,37 @@ def test_trees_of_every_depth_keep_ties_in_order(metric, count):
     for k in {1, min(5, count), count // 2 + 1}:
         scores, indices = nearest(space.rows("queries", queries), tree, k)
         naive.assert_neighbours((space.metric.report(scores), indices), queries, points, k, metric)
+
+
+def overwrite_one_row(path):
+    with path.open("r+b") as file:
+        file.seek(4000)
+        file.write(bytes(40))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda path: np.save(path, np.load(path)[::-1]),
+        lambda path: np.save(path, np.load(path)[:3]),
+        overwrite_one_row,
+    ],
+)
+def test_an_index_refuses_once_its_file_has_changed(tmp_path, change):
+    points, path = random_rows(np.random.default_rng(0), (3000, 10), "float32"), tmp_path / "a.npy"
+    np.save(path, points)
+    index = kernels.Index(np.load(path, mmap_mode="r")[5:])
+    assert index.search(points[5:6], 1)[1] == 0
+    change(path)
+    for use in (lambda: index.search(points[:1], 1), lambda: pickle.dumps(index)):
+        with pytest.raises(kernels.InputError, match=r"a\.npy has changed"):
+            use()
+
+
+def test_an_index_outlives_a_file_that_is_replaced_whole(tmp_path):
+    points = random_rows(np.random.default_rng(0), (300, 10), "float32")
+    np.save(tmp_path / "a.npy", points)
+    np.save(tmp_path / "b.npy", points[::-1])
+    index = kernels.Index(np.load(tmp_path / "a.npy", mmap_mode="r"))
+    (tmp_path / "b.npy").replace(tmp_path / "a.npy")
+    assert (index.search(points, 1)[1][:, 0] == range(300)).all()

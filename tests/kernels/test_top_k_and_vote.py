@@ -63,7 +63,7 @@ def test_an_exact_match_outvotes_the_rest():
         (([[1, 2]], [[1, -1]]), "zero or more"),
         (([[1, 2]], [[1, np.nan]]), "zero or more"),
         (([[1, np.nan]],), "NaN"),
-        (([[1, None]],), "comparable"),
+        ((np.array([[1, "a"]], object),), "comparable"),
         (([[1, 2]], None, "random"), "lowest, nearest"),
     ],
 )

@@ -1,0 +1,34 @@
+import pytest
+
+from kernels import cpus
+
+V1 = "4:memory:/a\n2:cpu,cpuacct:/docker/a\n0::/"
+
+
+@pytest.mark.parametrize(
+    ("groups", "files", "expected"),
+    [
+        (None, {}, 64),
+        ("0::/", {"cpu.max": "200000 100000"}, 2),
+        ("0::/", {"cpu.max": "max 100000"}, 64),
+        ("0::/", {"cpu.max": "50000 100000"}, 1),
+        ("0::/", {"cpu.max": "9900000 100000"}, 64),
+        ("0::/pod/app", {"pod/cpu.max": "250000 100000", "pod/app/cpu.max": "max 100000"}, 3),
+        (V1, {"cpu/cpu.cfs_quota_us": "200000", "cpu/cpu.cfs_period_us": "100000"}, 2),
+        (V1, {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 64),
+    ],
+)
+def test_a_quota_limits_the_cpus(monkeypatch, tmp_path, groups, files, expected):
+    monkeypatch.setattr("numba.config.NUMBA_DEFAULT_NUM_THREADS", 64)
+    named = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in (named | {"proc/self/cgroup": groups} if groups else named).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    assert cpus.usable_cpus(tmp_path) == expected
+
+
+def test_the_default_follows_the_quota_unless_it_is_set(python, monkeypatch):
+    script = "import kernels; kernels.cpus._quotas = lambda _: [1]; print(kernels.thread_count())"
+    monkeypatch.delenv("NUMBA_NUM_THREADS", raising=False)
+    assert python("-c", script).stdout == "1\n"
+    assert python("-c", script, NUMBA_NUM_THREADS=5).stdout == "5\n"
