@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from experiments import knn_mnist, knn_text, mlp, perceptron, softmax_hangul
 from experiments.runner import cli
 from experiments.runner.contest import DIFFERS, NO_FIGURE, REPRODUCED
-from experiments.runner.report import Report, table
+from experiments.runner.report import Report, conditions, table
 from experiments.runner.timing import duration
 
 EXPERIMENTS = {
@@ -57,7 +57,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
             print(json.dumps({"verdict": verdict, "results": results, "experiments": parts}))
         else:
             print(table([_row(*item) for item in reports.items()], _HEADERS, 4))
-            print(f"\nThreads: {threads}. ~ marks an estimate from a slice; --full runs all of it.")
+            print(
+                f"\n{conditions(threads)}\n~ marks an estimate from a slice; --full runs all of it."
+            )
             for name, report in reports.items():
                 if report.verdict == NO_FIGURE:
                     print(f"The data of {name} is {report.data}")

@@ -79,10 +79,7 @@ def _command(options: Any) -> int:
     entries: list[dict[str, Any]] = [
         {"file": file, "label": None} for given in options.files for file in _files_in(given)
     ]
-    if options.plot and options.plot.resolve() in (
-        Path(entry["file"]).resolve() for entry in entries
-    ):
-        raise ValueError(f"{options.plot} is one of the pictures; the plot would overwrite it")
+    figure = cli.plot_output(options, *(entry["file"] for entry in entries))
     seen: dict[int, Array] = {}
 
     def look(place: int) -> None:
@@ -108,11 +105,11 @@ def _command(options: Any) -> int:
     elif good:
         rows = [(entry["file"], entry["label"], f"{entry['agreement']:.0%}") for entry in good]
         print(table(rows, ["File", "Digit", "Agreement"]))
-    if good and options.plot:
+    if good and figure:
         shown = list(
             zip((entry["file"] for entry in good[:_MOST_PLOTTED]), views, readings, strict=False)
         )
-        cli.save_plot(partial(_plot, shown, known), options.plot)
+        cli.save_plot(partial(_plot, shown, known), figure)
     return cli.BAD_INPUT if len(good) < len(entries) else 0
 
 

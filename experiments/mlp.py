@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 
 import kernels
 from experiments import training
-from experiments.data.dataset import Dataset
+from experiments.data.dataset import Dataset, Digits
 from experiments.data.sources import grey_digits
 from experiments.runner import cli, plots
 from experiments.runner.contest import Contest, Score, judge, run_contest
@@ -47,9 +48,17 @@ def _settings(options: Any) -> dict[str, Any]:
     }
 
 
+def _data(options: Any) -> Dataset:
+    """The document takes MNIST's first rows. Other files may be sorted by class, so are sampled."""
+    data, settings = grey_digits(options.data, options.seed), _settings(options)
+    cut: Any = Digits.first if data.is_documents else partial(Digits.sample, seed=options.seed)
+    train, test = cut(data.train, settings["rows"]), cut(data.test, settings["test_rows"])
+    return replace(data, train=train, test=test)
+
+
 def _problem(data: Dataset, options: Any) -> training.Problem:
     settings, modern = _settings(options), options.preset == "modern"
-    train, test = data.train.first(settings["rows"]), data.test.first(settings["test_rows"])
+    train, test = data.train, data.test
     sizes = [train.rows.shape[1], *settings["hidden"], len(data.classes)]
     network = (
         kernels.Network(sizes, "relu", "softmax", "float32") if modern else kernels.Network(sizes)
@@ -86,7 +95,7 @@ def printed(options: Any) -> str:
 
 
 def contest(options: Any) -> Contest:
-    return _contest(grey_digits(options.data, options.seed), options)
+    return _contest(_data(options), options)
 
 
 def _tiny_check(l2: float, seed: int) -> kernels.GradientCheck:
@@ -97,7 +106,7 @@ def _tiny_check(l2: float, seed: int) -> kernels.GradientCheck:
 
 
 def run(options: Any) -> Report:
-    data = grey_digits(options.data, options.seed)
+    data = _data(options)
     trial = _contest(data, options)
     problem, results = trial.problem, run_contest(trial, options.impl, options.full)
     network, answer, modern = problem.network, results[0].answer, options.preset == "modern"

@@ -17,6 +17,7 @@ from experiments.runner.contest import (
     run_contest,
 )
 from experiments.runner.report import Report, errors_text, table
+from kernels.errors import InputError
 from kernels.search.distortion import SHORTLIST
 
 
@@ -69,11 +70,11 @@ class Experiment:
     def contest(self) -> Contest:
         train, test = self.data.train, self.data.test
         if max(self.ks) > len(train):
-            raise ValueError(f"k={max(self.ks)} is more than the {len(train):,} training digits")
+            raise InputError(f"k={max(self.ks)} is more than the {len(train):,} training digits")
         images, metric = (test.images, train.images), "hamming" if self.bits else "sqeuclidean"
         if self.options.metric == "distortion":
             if self.options.device != "cpu":
-                raise ValueError("--metric distortion runs only with --device cpu")
+                raise InputError("--metric distortion runs only with --device cpu")
             ink = np.uint8(255 if self.bits else 1)
             images, metric = (test.images * ink, train.images * ink), "distortion"
         classes = np.searchsorted(self.data.classes, train.labels)

@@ -10,6 +10,7 @@ from experiments.data.text_digits import as_text, plain_conversion
 from experiments.pictures.framing import like_the_book, read_ink
 from experiments.pictures.opening import open_picture
 from experiments.runner import cli
+from kernels.errors import InputError
 
 PARSER = cli.Parser(prog="python -m experiments.to_text", description=__doc__)
 PARSER.add_argument("picture", type=Path)
@@ -26,7 +27,7 @@ def _command(options: Any) -> int:
     if options.plain:
         bits = plain_conversion(open_picture(options.picture))
         if not bits.any():
-            raise ValueError(
+            raise InputError(
                 f"{options.picture}: no pixel stays dark when resized; leave out --plain"
             )
     else:
@@ -36,7 +37,7 @@ def _command(options: Any) -> int:
         with output.open("w" if options.force else "x", encoding="ascii") as file:
             file.write(as_text(bits))
     except FileExistsError:
-        raise ValueError(
+        raise InputError(
             f"{output} exists; give another name, or --force to overwrite it"
         ) from None
     print(f"Wrote {output}")

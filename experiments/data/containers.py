@@ -6,7 +6,7 @@ import zipfile
 import numpy as np
 
 from experiments.data.dataset import Array, DataError
-from experiments.data.files import Entry, blaming, check_size
+from experiments.data.files import ARCHIVE_FAULTS, Entry, blaming, check_size
 
 Roles = dict[tuple[str, str], Array]
 
@@ -36,7 +36,7 @@ def read_npz(entry: Entry) -> Roles:
 
     arrays = {}
     with (
-        blaming(entry.path, SyntaxError, TokenError, TypeError),
+        blaming(entry.path, *ARCHIVE_FAULTS, SyntaxError, TokenError, TypeError),
         entry.open() as file,
         zipfile.ZipFile(file) as archive,
     ):

@@ -8,10 +8,12 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from kernels.errors import InputError
+
 Array: TypeAlias = NDArray[Any]
 
 
-class DataError(ValueError):
+class DataError(InputError):
     """A file cannot be used. The message names the file and the cause."""
 
 
@@ -30,6 +32,13 @@ class Digits:
 
     def first(self, count: int) -> "Digits":
         return Digits(self.images[:count], self.labels[:count], self.names[:count])
+
+    def sample(self, count: int, seed: int) -> "Digits":
+        """Up to `count` digits at random, in their order here and without their names."""
+        if count >= len(self):
+            return self
+        rows = np.sort(np.random.default_rng(seed).choice(len(self), count, replace=False))
+        return Digits(self.images[rows], self.labels[rows])
 
     def name(self, index: int) -> str:
         return self.names[index] if self.names else f"#{index}"

@@ -16,16 +16,10 @@ from experiments.data.dataset import DataError
 # MNIST unpacks to 55 MB, and to 110 MB as CSV.
 MOST_BYTES = 2 * 2**30
 _DEEPEST = 4
-# What Python's archive readers raise on damaged, encrypted or exotic input.
-_DAMAGE = (
-    OSError,
-    EOFError,
-    ValueError,
-    RuntimeError,
-    zipfile.BadZipFile,
-    zlib.error,
-    lzma.LZMAError,
-)
+# What reading damaged content raises. No mistake of ours would raise these.
+_DAMAGE = OSError, EOFError, UnicodeError, zipfile.BadZipFile, zlib.error, lzma.LZMAError
+# What opening a damaged, encrypted or exotic archive may raise besides.
+ARCHIVE_FAULTS = ValueError, RuntimeError
 
 
 class Entry(NamedTuple):
@@ -81,13 +75,20 @@ def folder_entries(folder: Path) -> Iterator[Entry]:
         yield from (Entry.of(os.path.join(parent, n)) for n in sorted(names) if not is_clutter(n))
 
 
+def _open_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo, shown: str) -> IO[bytes]:
+    with blaming(shown, *ARCHIVE_FAULTS):
+        return archive.open(member)
+
+
 @contextmanager
 def entries_of(path: Path) -> Iterator[list[Entry]]:
     """The files in a folder or zip, without clutter."""
     if path.is_dir():
         yield list(folder_entries(path))
         return
-    with blaming(path), zipfile.ZipFile(path) as archive:
+    with blaming(path, *ARCHIVE_FAULTS):
+        archive = zipfile.ZipFile(path)
+    with archive:
         check_size(path, sum(member.file_size for member in archive.infolist()))
         entries = []
         for member in archive.infolist():
@@ -96,5 +97,7 @@ def entries_of(path: Path) -> Iterator[list[Entry]]:
             )
             if name and not any(map(is_clutter, parts)):
                 shown, folder = f"{path}/{member.filename}", "/".join(folders)
-                entries.append(Entry(shown, folder, name, partial(archive.open, member)))
+                entries.append(
+                    Entry(shown, folder, name, partial(_open_member, archive, member, shown))
+                )
         yield entries

@@ -49,27 +49,34 @@ def _is_solid(alpha: np.ndarray) -> bool:
     return bool(seen.sum() > 0.7 * seen.any(axis=0).sum() * seen.any(axis=1).sum())
 
 
+def _decoded(path: Path) -> Image.Image:
+    # Given a name, Pillow would map an uncompressed TIFF with the sides of its turned form.
+    # Its decoders meet a damaged file with nearly any exception.
+    with blaming(path, Exception), path.open("rb") as content:
+        try:
+            file = Image.open(content)
+        except Image.UnidentifiedImageError:
+            raise DataError(f"{path}: is not a picture in a format that Pillow reads") from None
+        if file.format == "EPS":  # Pillow would run it as a program, through Ghostscript
+            raise DataError(f"{path}: is PostScript; save it as PNG or JPEG")
+        if file.width * file.height > MOST_PIXELS:
+            raise DataError(
+                f"{path}: has {file.width} x {file.height} pixels; the limit is {MOST_PIXELS:,}"
+            )
+        file.draft(None, (_DETAIL, _DETAIL))
+        picture = ImageOps.exif_transpose(file)
+        if picture.mode.startswith(("I", "F")):
+            return picture
+        if picture.has_transparency_data:
+            return picture.convert("RGBA")
+        return picture if picture.mode in ("L", "RGB") else picture.convert("RGB")
+
+
 def open_picture(path: Path) -> Image.Image:
     """An upright, opaque picture of mode "L" or "RGB"."""
     if path.suffix.lower() == ".txt":
         return Image.fromarray(255 - 255 * read_digit(Entry.of(path)))
-    # Pillow's decoders meet a damaged file with nearly any exception.
-    with blaming(path, Exception):
-        try:
-            file = Image.open(path)
-        except Image.UnidentifiedImageError:
-            raise DataError(f"{path}: is not a picture in a format that Pillow reads") from None
-        with file:
-            if file.format == "EPS":  # Pillow would run it as a program, through Ghostscript
-                raise DataError(f"{path}: is PostScript; save it as PNG or JPEG")
-            if file.width * file.height > MOST_PIXELS:
-                raise DataError(
-                    f"{path}: has {file.width} x {file.height} pixels; the limit is {MOST_PIXELS:,}"
-                )
-            file.draft(None, (_DETAIL, _DETAIL))
-            picture = ImageOps.exif_transpose(file)
-        if picture.mode.startswith(("I", "F")):
-            return _eight_bits(picture)
-        if picture.has_transparency_data:
-            return _opaque(picture.convert("RGBA"))
-        return picture if picture.mode in ("L", "RGB") else picture.convert("RGB")
+    picture = _decoded(path)
+    if picture.mode.startswith(("I", "F")):
+        return _eight_bits(picture)
+    return _opaque(picture) if picture.mode == "RGBA" else picture

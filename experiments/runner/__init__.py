@@ -1,1 +1,6 @@
-"""What experiments share: flags (cli), timing and judging (contest), and output (report, plots)."""
+"""What experiments share.
+
+cli                       flags and exit statuses
+contest, timing, blas     timing and judging
+report, plots, outputs    what is printed, drawn and saved
+"""

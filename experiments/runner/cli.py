@@ -16,12 +16,14 @@ from threadpoolctl import threadpool_limits
 
 import kernels
 from experiments.runner.contest import DIFFERS, IMPLEMENTATIONS
+from experiments.runner.outputs import Output
 from experiments.runner.report import Report
 from experiments.runner.timing import CompileNotice
 
 BAD_INPUT = 2
 _MOST_THREADS = 1024
 _PLOT_FORMATS = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
+_NOT_BUGS = kernels.InputError, kernels.DivergenceError, kernels.DeviceError, OSError, MemoryError
 
 
 class Parser(argparse.ArgumentParser):
@@ -63,6 +65,7 @@ _FLAGS: dict[str, dict[str, Any]] = {
     "seed": {"type": number(int, 0), "default": 0, "metavar": "N", "help": "of all chance (0)"},
     "full": {"action": "store_true", "help": "run slow references whole, not on a slice"},
     "plot": {"type": _plot_file, "metavar": "FILE", "help": "save a figure"},
+    "force": {"action": "store_true", "help": "let the output replace a file of another kind"},
     "json": {"action": "store_true", "help": "print JSON only"},
 }
 
@@ -70,7 +73,7 @@ _FLAGS: dict[str, dict[str, Any]] = {
 def parser_for(module: str, description: str | None, without: Sequence[str] = ()) -> Parser:
     parser = Parser(prog=f"python -m {module}", description=description)
     for name, settings in _FLAGS.items():
-        if name not in without:
+        if name not in without and not (name == "force" and "plot" in without):
             parser.add_argument(f"--{name}", **settings)
     return parser
 
@@ -85,7 +88,7 @@ def complain(error: Exception | str) -> None:
 
 
 def guarded(command: Callable[[], int]) -> int:
-    """Run a command so that bad input ends in one line and status 2."""
+    """Run a command so that bad input ends in one line and status 2. A bug keeps its traceback."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     try:
@@ -96,7 +99,7 @@ def guarded(command: Callable[[], int]) -> int:
     except BrokenPipeError:  # as in `... | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
-    except (ValueError, OSError, ArithmeticError, MemoryError, kernels.DeviceError) as error:
+    except _NOT_BUGS as error:
         complain(error)
         return BAD_INPUT
     except KeyboardInterrupt:
@@ -111,23 +114,35 @@ def equal_threads(count: int | None) -> Iterator[int]:
         yield count
 
 
-def save_plot(draw: Callable[[Any], None], path: Path) -> None:
+def plot_output(options: Any, *inputs: str | Path) -> Output | None:
+    """Where `--plot` goes, checked before any work is done."""
+    if not getattr(options, "plot", None):
+        return None
+    output = Output(options.plot, "figure", options.force)
+    output.check(*inputs)
+    return output
+
+
+def save_plot(draw: Callable[[Any], None], output: Output) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(12, 6.5), dpi=110, layout="constrained")
     draw(figure)
-    figure.savefig(path)
+    content = io.BytesIO()
+    figure.savefig(content, format=output.path.suffix[1:].lower())
+    output.write(content.getvalue())
 
 
 def main(parser: Parser, run: Callable[[Any], Report], arguments: Sequence[str] | None) -> int:
     options = parser.parse_args(arguments)
 
     def command() -> int:
+        figure = plot_output(options)
         with equal_threads(options.threads) as threads:
             report = run(options)
         print(json.dumps(report.as_json(threads)) if options.json else report.as_text(threads))
-        if report.plot and options.plot:
-            save_plot(report.plot, options.plot)
+        if report.plot and figure:
+            save_plot(report.plot, figure)
         return int(report.verdict == DIFFERS)
 
     return guarded(command)

@@ -10,6 +10,7 @@ from time import perf_counter
 from typing import Any, NamedTuple
 
 from experiments.runner.timing import steady_times, watching_preparation
+from kernels.errors import InputError
 
 REPRODUCED, DIFFERS, NO_FIGURE = "reproduced", "differs", "no figure"
 IMPLEMENTATIONS = {"numba": "Numba", "numpy": "NumPy", "python": "pure Python"}
@@ -134,7 +135,7 @@ def run_contest(contest: Contest, impl: str, full: bool) -> list[Result]:
     Numba runs besides a reference that only gets a slice: it checks the slice and is judged.
     """
     if impl != "all" and impl not in contest.versions:
-        raise ValueError(f"this experiment has no {impl} version")
+        raise InputError(f"this experiment has no {impl} version")
     results: dict[str, Result] = {}
 
     def numba() -> Result:

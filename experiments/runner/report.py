@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from tabulate import tabulate
 
+from experiments.runner.blas import blas_text, loaded_blas
 from experiments.runner.contest import DIFFERS, IMPLEMENTATIONS, NO_FIGURE, Result, verdict_of
 from experiments.runner.timing import duration, three_digits
 
@@ -20,6 +21,10 @@ def table(rows: Iterable[Sequence[Any]], headers: Sequence[str], text_columns: i
 
 def errors_text(errors: int, total: int) -> str:
     return f"{errors:,} error{'s' * (errors != 1)} in {total:,} ({errors / total:.2%})"
+
+
+def conditions(threads: int) -> str:
+    return f"Threads: {threads}. BLAS: {blas_text(loaded_blas()) or 'unknown'}."
 
 
 @dataclass
@@ -78,7 +83,7 @@ class Report:
                 f"Data: {self.data}\n{self.title}",
                 *self.sections,
                 f"Document: {self.printed}\nOurs:     {self.ours}\nVerdict:  {self.verdict}{why}",
-                "\n".join([timings, "", f"Threads: {threads}.", *self._timing_notes()]),
+                "\n".join([timings, "", conditions(threads), *self._timing_notes()]),
             ]
         )
 
@@ -97,5 +102,6 @@ class Report:
             for result in self.results
         ]
         head = {"format": JSON_VERSION, "title": self.title, "data": self.data, "threads": threads}
+        head["blas"] = loaded_blas()
         figures = {"printed": self.printed, "ours": self.ours, "verdict": self.verdict}
         return head | figures | {"results": results} | self.details

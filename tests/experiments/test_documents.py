@@ -73,6 +73,19 @@ def test_the_mlp(command):
     assert modern["verdict"] == "no figure" and modern["results"][0]["errors"] <= 200
 
 
+def test_the_mlp_samples_a_file_that_is_sorted_by_class(command, tmp_path):
+    arrays = {}
+    for name, digits in (("train", mnist_part("train", 6000)), ("test", mnist_part("t10k", 2000))):
+        order = np.argsort(digits.labels)
+        arrays |= {f"x_{name}": digits.images[order], f"y_{name}": digits.labels[order]}
+    np.savez(tmp_path / "sorted.npz", **arrays)
+    flags = "--data", tmp_path / "sorted.npz", "--rows", 1500, "--test-rows", 400, "--hidden", 60
+    (result,) = command(mlp, *flags, "--impl", "numba", "--json")["results"]
+    assert result["total"] == 400 and result["errors"] < 100
+    data = mlp._data(mlp.PARSER.parse_args(map(str, flags)))
+    assert len(set(data.train.labels)) == len(set(data.test.labels)) == 10
+
+
 @pytest.mark.parametrize("code", ["multi-hot", "one-hot"])
 def test_hangul(command, code):
     found = command(softmax_hangul, "--code", code, "--full", "--json")

@@ -87,7 +87,9 @@ def test_alpha_and_sixteen_bits_are_the_same_picture(tmp_path):
     np.testing.assert_array_equal(views, [views[0]] * 5)
 
 
-def test_every_exif_orientation(labels):
+@pytest.mark.parametrize("suffix", [".jpg", ".tiff", ".png", ".webp"])
+@pytest.mark.parametrize("mode", ["L", "RGB"])
+def test_every_exif_orientation(labels, suffix, mode):
     turn = Image.Transpose
     undoing = [
         turn.FLIP_LEFT_RIGHT,
@@ -98,11 +100,11 @@ def test_every_exif_orientation(labels):
         turn.TRANSVERSE,
         turn.ROTATE_270,
     ]
-    six = page(scale=2, digit=6)
+    six = page(scale=2, digit=6).convert(mode)
     pictures = [six, *(six.transpose(way) for way in undoing)]
     for orientation, picture in enumerate(pictures, 1):
         picture.getexif()[0x0112] = orientation
-    assert labels(pictures, ".jpg") == [6] * 8
+    assert labels(pictures, suffix) == [6] * 8
 
 
 @pytest.mark.parametrize("style", [rendering.photo, rendering.drawing])
