@@ -2,6 +2,7 @@
 
     cases       the one table: a job, its size, and the presets it belongs to
     jobs        for each kind of work: inputs, implementations, and a check of any answer
+    tuning      picks each peer's best setting
 
 Three faces read that table, and all validate an answer before they time it:
 

@@ -1,6 +1,7 @@
 """Time the kernels beside their peers, report on a run, or compare two."""
 
 import os
+import subprocess
 import sys
 from collections.abc import Sequence
 from datetime import datetime
@@ -13,7 +14,10 @@ from benchmarks.cases import CASES, PRESETS, select
 from benchmarks.reporting import rows
 from benchmarks.run import run
 from experiments.runner import cli
+from experiments.runner.outputs import Output
 from experiments.runner.timing import duration
+from kernels.cpus import usable_cpus
+from kernels.errors import InputError
 from kernels.simd import target
 
 _FORMATS = {".txt": "table", ".md": "markdown", ".csv": "csv", ".html": "html", ".svg": "chart"}
@@ -34,17 +38,15 @@ def _run(options: Any) -> int:
             name for name in PRESETS if name != options.preset and select(name, options.filter)
         ]
         hint = f"; try --preset {' or '.join(others)}" * bool(others)
-        raise ValueError(f"no case of the {options.preset} preset matches {options.filter!r}{hint}")
-    if max(options.threads) > len(machine.allowed_cpus()):
-        raise ValueError(
-            f"only {len(machine.allowed_cpus())} CPUs are available, not {max(options.threads)}"
-        )
+        raise InputError(f"no case of the {options.preset} preset matches {options.filter!r}{hint}")
+    if max(options.threads) > (cpus := usable_cpus()):
+        raise InputError(f"only {cpus} CPUs are available, not {max(options.threads)}")
     options.threads = sorted(set(options.threads))
     path = options.output or Path(
         "results", f"{datetime.now():%Y-%m-%d-%H%M%S}-{options.preset}.json"
     )
     if path.exists():
-        raise ValueError(f"{path} exists; results are never overwritten")
+        raise InputError(f"{path} exists; results are never overwritten")
     path.parent.mkdir(parents=True, exist_ok=True)
     print(f"Timing {len(cases)} case{'s' * (len(cases) > 1)} into {path}", file=sys.stderr)
     finished = run(cases, options, path, _show_progress)
@@ -52,36 +54,38 @@ def _run(options: Any) -> int:
     return int(any(m.status in (record.WRONG, record.FAILED) for m in finished.measurements))
 
 
-def _report(options: Any) -> int:
-    loaded, output = record.load(options.file), options.output
-    if output and output.exists() and output.samefile(options.file):
-        raise ValueError("the report would overwrite the results")
-    kind = options.format or (_FORMATS.get(output.suffix.lower()) if output else "table")
-    if not kind:
-        raise ValueError(f"{output} must end in one of {', '.join(_FORMATS)}, or give --format")
+def _rendered(loaded: record.Record, kind: str) -> str:
     if kind in ("html", "chart"):
         from benchmarks.reporting import page
 
-        text = page.as_html(loaded) if kind == "html" else page.as_chart(loaded)
-    else:
-        text = {"table": rows.as_text, "markdown": rows.as_markdown, "csv": rows.as_csv}[kind](
-            loaded
-        )
-    if output:
-        output.write_text(text, "utf-8")
-    else:
-        print(text.rstrip("\n"))
+        return page.as_html(loaded) if kind == "html" else page.as_chart(loaded)
+    return {"table": rows.as_text, "markdown": rows.as_markdown, "csv": rows.as_csv}[kind](loaded)
+
+
+def _report(options: Any) -> int:
+    loaded, path = record.load(options.file), options.output
+    if not path:
+        print(_rendered(loaded, options.format or "table").rstrip("\n"))
+        return 0
+    kind = options.format or _FORMATS.get(path.suffix.lower())
+    if not kind:
+        raise InputError(f"{path} must end in one of {', '.join(_FORMATS)}, or give --format")
+    output = Output(path, f"{kind} report", options.force, rows.is_csv if kind == "csv" else None)
+    output.check(options.file)
+    output.write(_rendered(loaded, kind).encode())
     return 0
 
 
 def _compare(options: Any) -> int:
     old, new = record.load(options.before), record.load(options.after)
     found, warnings = compare.changes(old, new, options.threshold), compare.warnings(old, new)
-    if not found:
-        raise ValueError(" ".join(["the files have no measurement in common.", *warnings]))
+    if all(change.after.status == compare.MISSING for change in found):
+        raise InputError(" ".join(["the files have no measurement in common.", *warnings]))
     regressions = sum(change.is_regression for change in found)
-    print(compare.as_text(found), "", *warnings, f"Regressions: {regressions}", sep="\n")
-    return int(options.fail_on_regression and regressions > 0)
+    undecided = sum(change.is_undecided for change in found)
+    totals = f"Regressions: {regressions}", f"Could not be compared: {undecided}"
+    print(compare.as_text(found), "", *warnings, *totals, sep="\n")
+    return int(options.fail_on_regression and regressions + undecided > 0)
 
 
 def _parser() -> cli.Parser:
@@ -112,11 +116,16 @@ def _parser() -> cli.Parser:
     add("file", type=Path)
     add("--format", choices=_FORMATS.values(), help="(from the output's name, or table)")
     add("--output", "-o", type=Path)
+    add("--force", action="store_true", help="let the output replace a file of another kind")
     add = command("compare", _compare, "compare two result files, ours or pytest-benchmark's")
     add("before", type=Path)
     add("after", type=Path)
     add("--threshold", type=cli.number(float, 0), default=0.15, help="the least real change (0.15)")
-    add("--fail-on-regression", action="store_true", help="exit with status 1 on one")
+    add(
+        "--fail-on-regression",
+        action="store_true",
+        help="exit with status 1 on one, or if something could not be compared",
+    )
     return parser
 
 
@@ -127,7 +136,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if "avx2" not in target.FEATURES:
             parser.error("--avx2 needs a CPU with AVX2")
         again = [sys.executable, "-m", "benchmarks", *given]  # libraries choose as they load
-        os.execve(sys.executable, again, os.environ | machine.AVX2_ONLY)
+        return cli.guarded(lambda: subprocess.call(again, env=os.environ | machine.AVX2_ONLY))
     return cli.guarded(lambda: options.action(options))
 
 

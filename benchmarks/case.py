@@ -1,14 +1,18 @@
 """One row of the table, and the step from it to a validated call."""
 
+import ast
 import hashlib
 from dataclasses import dataclass
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
-from time import perf_counter
 from typing import Any, NamedTuple
 
 from benchmarks import jobs
 from benchmarks.jobs import Call, Estimate, Job, Skip
+from benchmarks.tuning import quickest_right
+
+_DOCUMENTED = ast.Module, ast.ClassDef, ast.FunctionDef
 
 
 class WrongAnswer(Exception):
@@ -20,6 +24,17 @@ class Prepared(NamedTuple):
     inputs: Any
     answer: Any
     first_seconds: float
+    setting: str
+
+
+@cache
+def _bare(source: str) -> str:
+    """The code without its comments, docstrings and layout."""
+    tree = ast.parse(source)
+    for node in ast.walk(tree):
+        if isinstance(node, _DOCUMENTED) and ast.get_docstring(node) is not None:
+            del node.body[0]
+    return ast.unparse(tree)
 
 
 @dataclass(frozen=True)
@@ -42,27 +57,29 @@ class Case:
         """Changes whenever the work might: with the settings, or with the code that poses it."""
         folder = Path(jobs.__file__).parent
         maker = getattr(self.job.inputs, "func", self.job.inputs)
-        files = [
-            *sorted(folder.glob(f"{maker.__module__.rpartition('.')[2]}*.py")),
-            folder / "data.py",
-        ]
+        family = maker.__module__.rpartition(".")[2].partition("_")[0]
+        files = [*sorted(folder.glob(f"{family}*.py")), folder / "data.py"]
         described = self.job.name, self.arguments, sorted(self.settings.items())
-        source = "".join(file.read_text("utf-8") for file in files)
+        source = "".join(_bare(file.read_text("utf-8")) for file in files)
         return hashlib.sha256(f"{described}{source}".encode()).hexdigest()[:16]
 
     def inputs(self) -> Any:
         return self.job.inputs(*self.arguments, **self.settings)
 
     def prepare(self, impl: str, inputs: Any = None) -> Prepared:
-        """Set the implementation up, run it once and judge its answer."""
+        """Set the implementation up, at its best setting that gives a right answer."""
         library = {"python": "sys", "numba-estimator": "sklearn"}.get(impl, impl.split("-")[0])
         if not find_spec(library):
             raise Skip(f"{library} is not installed")
         inputs = self.inputs() if inputs is None else inputs
-        call, start = self.job.versions[impl](inputs), perf_counter()
-        answer, seconds = call(), perf_counter() - start
-        if not (
-            answer.agrees if isinstance(answer, Estimate) else self.job.is_right(inputs, answer)
-        ):
+
+        def is_right(answer: Any) -> bool:
+            if isinstance(answer, Estimate):
+                return answer.agrees
+            return self.job.is_right(inputs, answer)
+
+        offered = self.job.versions[impl](inputs)
+        best = quickest_right(offered if isinstance(offered, dict) else {"": offered}, is_right)
+        if best is None:
             raise WrongAnswer(f"{impl} gave a wrong answer")
-        return Prepared(call, inputs, answer, seconds)
+        return Prepared(best.call, inputs, best.answer, best.seconds, best.setting)

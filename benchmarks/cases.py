@@ -41,7 +41,8 @@ def add(
 
 
 QUICK, STANDARD, FULL, SWEEP = "quick standard", "standard full", "full", "sweep"
-FLAT, FRAMEWORKS, REFERENCES = "faiss torch sklearn", "numpy torch jax", "numpy python"
+FLAT, FRAMEWORKS, REFERENCES = "numpy faiss torch sklearn", "numpy torch jax", "numpy python"
+PRODUCTS = "numpy faiss torch"
 MLP: dict[str, Any] = {"sizes": (784, 300, 10), "l2": 3.0}
 
 # fmt: off
@@ -62,20 +63,20 @@ for queries, width, k in ((1, 1024, 3), (500, 1024, 100), (500, 64, 3), (200, 40
 
 # Search on bytes and floats.
 for n in (600, 6000, 60_000):
-    add(SEARCH, f"MNIST, 1,000 x {n:,}", "standard", f"numpy {FLAT}", 1000, n, data="mnist",
+    add(SEARCH, f"MNIST, 1,000 x {n:,}", "standard", FLAT, 1000, n, data="mnist",
         series="points, for 1,000 MNIST queries", size=n)
 for data, title in (("mnist", "MNIST"), ("fashion", "Fashion-MNIST")):
     for dtype in ("uint8", "float32"):
         add(SEARCH, f"{title} as {dtype}", FULL, f"numba-estimator faiss-panorama {FLAT}",
             10_000, 60_000, data=data, dtype=dtype)
-add(SEARCH, "10,000 x 60,000 x 784 random bytes", FULL, "faiss torch", 10_000, 60_000, 784)
+add(SEARCH, "10,000 x 60,000 x 784 random bytes", FULL, PRODUCTS, 10_000, 60_000, 784)
 for metric in ("euclidean", "cosine"):
-    add(SEARCH, f"10,000 x 60,000 x 784 Gaussian float32, {metric}", FULL, "faiss torch",
+    add(SEARCH, f"10,000 x 60,000 x 784 Gaussian float32, {metric}", FULL, PRODUCTS,
         10_000, 60_000, 784, dtype="float32", metric=metric)
 add(SEARCH, "MNIST, 500 x 60,000, manhattan", FULL, "faiss", 500, 60_000, data="mnist",
     metric="manhattan")
 for queries, width, k in ((1, 784, 3), (500, 784, 100), (1, 16, 3), (500, 16, 3), (200, 4096, 3)):
-    add(SEARCH, f"index, {queries} x 60,000 x {width:,} float32, k={k}", FULL, "faiss",
+    add(SEARCH, f"index, {queries} x 60,000 x {width:,} float32, k={k}", FULL, PRODUCTS,
         queries, 60_000, width, dtype="float32", k=k, indexed=True)
 
 # Networks.
@@ -110,17 +111,19 @@ for queries, points, width, dtype, k in (
     (1, 1_000_000, 32, "float32", 10),   (1, 50_000, 300, "float32", 5),
     (1, 200_000, 256, "bits", 5),        (8, 100_000, 128, "uint8", 10),
     (100_000, 10, 8, "float32", 1),      (100_000, 1000, 2, "float64", 5),
-    (2000, 1_000_000, 2, "float32", 5),  (5000, 50_000, 3, "float64", 10),
+    (20, 3000, 1500, "float32", 10),     (5000, 50_000, 3, "float64", 10),
     (3000, 30_000, 10, "float32", 20),   (300, 300, 20, "float64", 5),
     (100, 5000, 100, "float32", 1),      (2000, 20_000, 96, "int8", 7),
     (1000, 20_000, 200, "float64", 5),   (300, 3000, 4096, "float32", 5),
     (500, 50_000, 64, "float32", 1000),  (500, 50_000, 64, "uint8", 1000),
     (500, 50_000, 256, "bits", 1000),    (20_000, 300, 128, "bits", 2),
     (10_000, 50, 200, "float32", 3),     (2000, 100, 300, "float32", 50),
-    (20, 3000, 1500, "float32", 10),
 ):
     add(SEARCH, f"{queries:,} x {points:,} x {width:,} {dtype}, k={k:,}", SWEEP,
-        FLAT + " scipy" * (width <= 10), queries, points, width, dtype=dtype, k=k)
+        FLAT + " scipy pykdtree" * (width <= 10), queries, points, width, dtype=dtype, k=k)
+# The float32 products of FAISS and PyTorch find wrong neighbours among points so crowded.
+add(SEARCH, "2,000 x 1,000,000 x 2 float32, k=5", SWEEP, "numpy sklearn scipy pykdtree",
+    2000, 1_000_000, 2, dtype="float32", k=5)
 for order in ("sorted", "reversed", "equal"):
     add(SEARCH, f"500 x 20,000 x 50 float32, {order}", SWEEP, FLAT, 500, 20_000, 50, data=order,
         dtype="float32", k=10)
@@ -133,7 +136,7 @@ for queries, points, width, metric in (
     (1000, 2000, 50, "manhattan"), (1, 100_000, 100, "euclidean"),
 ):
     add(DISTANCES, f"{queries:,} x {points:,} x {width} float64, {metric}", SWEEP,
-        "numpy sklearn torch", queries, points, width, dtype="float64", metric=metric)
+        "numpy scipy sklearn torch", queries, points, width, dtype="float64", metric=metric)
 for rows, width, k in ((1, 10**6, 100), (100_000, 10, 3), (200, 20_000, 1), (200, 20_000, 1000)):
     add(TOP_K, f"{k:,} of {width:,}, {rows:,} rows", SWEEP, FRAMEWORKS, rows, width, k)
 for rows, k, classes in ((100_000, 3, 2), (10_000, 15, 1000), (1000, 1000, 10)):

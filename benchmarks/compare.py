@@ -4,9 +4,13 @@ import statistics
 from typing import NamedTuple
 
 from benchmarks.ratios import Ratio, ratio
-from benchmarks.record import OK, SKIPPED, Measurement, Record
+from benchmarks.record import FAILED, OK, SKIPPED, WRONG, Measurement, Record
 from experiments.runner.report import table
 from experiments.runner.timing import duration
+
+_REGRESSIONS = "SLOWER", "BROKEN"
+_COMPARED = *_REGRESSIONS, "faster", "within noise", "mended"
+MISSING = "missing"
 
 
 class Change(NamedTuple):
@@ -17,18 +21,25 @@ class Change(NamedTuple):
 
     @property
     def is_regression(self) -> bool:
-        return self.verdict in ("SLOWER", "BROKEN")
+        return self.verdict in _REGRESSIONS
+
+    @property
+    def is_undecided(self) -> bool:
+        """Whether a regression could be hiding here."""
+        return self.verdict not in _COMPARED
 
 
 def _judge(before: Measurement, after: Measurement, threshold: float) -> Change:
     if before.status != OK or after.status != OK:
-        broken = before.status == OK and after.status != SKIPPED
-        return Change(
-            before, after, None, "BROKEN" if broken else f"{before.status}, then {after.status}"
-        )
-    if before.workload != after.workload:
-        return Change(before, after, None, "workload differs")
+        verdict = f"{before.status}, then {after.status}"
+        if before.status == OK and after.status in (WRONG, FAILED):
+            verdict = "BROKEN"
+        elif before.status in (WRONG, FAILED) and after.status == OK:
+            verdict = "mended"
+        return Change(before, after, None, verdict)
     change = ratio(after, before)
+    if before.workload != after.workload:
+        return Change(before, after, change, "workload differs")
     if not change.interval:
         return Change(before, after, change, "too few rounds")
     # Noise only ever adds time, so a real change moves the fastest call too. And it is more than
@@ -48,13 +59,25 @@ def _by_key(record: Record) -> dict[tuple[str, str, int], Measurement]:
 
 
 def changes(old: Record, new: Record, threshold: float) -> list[Change]:
+    """One for each earlier measurement, unless neither run made it."""
     before, after = _by_key(old), _by_key(new)
-    pairs = [(before[key], after[key]) for key in before if key in after]
-    return [_judge(a, b, threshold) for a, b in pairs if {a.status, b.status} != {SKIPPED}]
+    pairs = [(m, after.get(key, Measurement(*key, status=MISSING))) for key, m in before.items()]
+    return [_judge(a, b, threshold) for a, b in pairs if {a.status, b.status} - {SKIPPED, MISSING}]
+
+
+def _blas_changes(old: Record, new: Record) -> list[str]:
+    before, after = _by_key(old), _by_key(new)
+    found = {
+        f"The BLAS of {owner} differs ({name}, then {after[key].blas[owner]})."
+        for key in before.keys() & after.keys()
+        for owner, name in before[key].blas.items()
+        if after[key].blas.get(owner, name) != name
+    }
+    return sorted(found)
 
 
 def warnings(old: Record, new: Record) -> list[str]:
-    found = []
+    found = _blas_changes(old, new)
     for what, one, other in (
         ("machines", old.machine, new.machine),
         ("libraries", old.libraries, new.libraries),
@@ -68,8 +91,8 @@ def warnings(old: Record, new: Record) -> list[str]:
         found.append(
             f"The thread counts differ ({threads[0]}, then {threads[1]}). Equal ones are compared."
         )
-    if lonely := _by_key(old).keys() ^ _by_key(new).keys():
-        found.append(f"{len(lonely)} measurements are in only one of the files.")
+    if added := _by_key(new).keys() - _by_key(old).keys():
+        found.append(f"{len(added)} measurements are new, and have nothing to be compared with.")
     return found
 
 

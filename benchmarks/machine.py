@@ -14,6 +14,7 @@ import numpy as np
 import kernels
 from experiments.runner.timing import timed
 from kernels.arrays import Array, aligned_zeros
+from kernels.cpus import usable_cpus
 from kernels.jit import inline, kernel
 from kernels.parallel import run_all
 from kernels.search import steps
@@ -32,6 +33,7 @@ _LIBRARIES = (
     "faiss-cpu",
     "torch",
     "jax",
+    "pykdtree",
     "numba-cuda",
 )
 # What holds each library to AVX2, if it is set before the library is loaded.
@@ -57,12 +59,19 @@ def allowed_cpus() -> list[int]:
     return list(range(os.cpu_count() or 1))
 
 
+def thread_limits(count: int) -> dict[str, str]:
+    """What holds each library to `count` threads, if it is set before the library is loaded."""
+    usual = [f"{name}_NUM_THREADS" for name in ("NUMBA", "OMP", "OPENBLAS", "MKL")]
+    others = ["VECLIB_MAXIMUM_THREADS", "LOKY_MAX_CPU_COUNT", "PJRT_NPROC"]  # the last is JAX's
+    return dict.fromkeys(usual + others, str(count))
+
+
 def description() -> dict[str, Any]:
     from cpuinfo import get_cpu_info
 
     return {
         "cpu": get_cpu_info().get("brand_raw", platform.machine()),
-        "cpus": len(allowed_cpus()),
+        "cpus": usable_cpus(),
         "features": sorted(target.FEATURES),
         "system": f"{platform.system()} {platform.machine()}",
     }

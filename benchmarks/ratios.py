@@ -10,7 +10,7 @@ import numpy as np
 from benchmarks.record import Measurement
 from experiments.runner.timing import three_digits
 
-_FEWEST_ROUNDS = 3
+FEWEST_ROUNDS = 3
 
 
 class Ratio(NamedTuple):
@@ -32,7 +32,7 @@ def ratio(top: Measurement, bottom: Measurement) -> Ratio:
     from scipy import stats
 
     interval = None
-    if min(len(top.rounds), len(bottom.rounds)) >= _FEWEST_ROUNDS:
+    if min(len(top.rounds), len(bottom.rounds)) >= FEWEST_ROUNDS:
         low, high = stats.bootstrap(
             (top.medians, bottom.medians),
             lambda a, b, axis: np.median(a, axis) / np.median(b, axis),

@@ -2,11 +2,13 @@
 
 import json
 import math
-import os
 import statistics
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
+
+from kernels.cache import write_atomically
+from kernels.errors import InputError
 
 FORMAT, VERSION = "digitbench-results", 1
 STATUSES = OK, WRONG, SKIPPED, FAILED = "ok", "wrong", "skipped", "failed"
@@ -30,6 +32,8 @@ class Measurement:
     series: str = ""
     size: int = 0
     figure: dict[str, Any] = field(default_factory=dict)
+    setting: str = ""  # the best of those that a peer was tried with
+    blas: dict[str, str] = field(default_factory=dict)  # each one loaded, by its package
 
     @property
     def medians(self) -> list[float]:
@@ -54,17 +58,13 @@ class Record:
     measurements: list[Measurement] = field(default_factory=list)
 
     def save(self, path: Path) -> None:
-        draft = path.with_name(f".{path.name}.{os.getpid()}")
-        with draft.open("w", encoding="utf-8") as file:
-            json.dump({"format": FORMAT, "version": VERSION, **asdict(self)}, file, allow_nan=False)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(draft, path)
+        content = {"format": FORMAT, "version": VERSION, **asdict(self)}
+        write_atomically(path, json.dumps(content, allow_nan=False).encode(), durable=True)
 
 
 def _require(condition: Any, complaint: str) -> None:
     if not condition:
-        raise ValueError(complaint)
+        raise InputError(complaint)
 
 
 def _positive(values: Any) -> bool:
@@ -86,6 +86,7 @@ def _checked(record: Record) -> Record:
         _check_types(m, Measurement("", "", 1))
         timed = m.rounds and all(times and _positive(times) for times in m.rounds)
         _require(m.status in STATUSES and (timed or m.status != OK), f"{m.case} has no valid times")
+        _require(all(isinstance(name, str) for name in m.blas.values()), "a BLAS has no name")
         _require(_positive(m.control), f"{m.case} has an invalid control")
         if m.figure:
             scored = isinstance(m.figure["errors"], int) and _positive([m.figure["total"]])
@@ -105,9 +106,8 @@ def _from_pytest(content: dict[str, Any]) -> Record:
         size = -(-len(data) // 5)
         rounds = [data[at : at + size] for at in range(0, len(data), size)]
         names = extra.get("case", entry["name"]), extra.get("impl", "")
-        measurements.append(
-            Measurement(*names, extra.get("threads", 0), extra.get("workload", ""), rounds=rounds)
-        )
+        facts = {name: extra[name] for name in ("workload", "setting", "blas") if name in extra}
+        measurements.append(Measurement(*names, extra.get("threads", 0), rounds=rounds, **facts))
     cpu = content.get("machine_info", {}).get("cpu", {})
     machine = {"cpu": cpu.get("brand_raw", ""), "cpus": cpu.get("count", 0)}
     commit = content.get("commit_info", {}).get("id", "")
@@ -127,7 +127,7 @@ def load(path: Path) -> Record:
             return _checked(Record(**content, measurements=measurements))
     except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
-        raise ValueError(f"{path} is damaged or not a result file: {cause}") from error
-    raise ValueError(
+        raise InputError(f"{path} is damaged or not a result file: {cause}") from error
+    raise InputError(
         f"{path} has format version {version}; this release reads up to {VERSION}. Upgrade it."
     )

@@ -14,24 +14,19 @@ from unittest import mock
 
 from benchmarks import machine
 from benchmarks.case import Case
+from benchmarks.ratios import FEWEST_ROUNDS
 from benchmarks.record import FAILED, OK, Measurement, Record
 from benchmarks.worker import serve
 
-_THREAD_VARIABLES = [f"{name}_NUM_THREADS" for name in ("NUMBA", "OMP", "OPENBLAS", "MKL")]
-# A slow implementation gets no more rounds once it has had three and used this many seconds.
-# An estimate, or a call that alone takes longer, gets one round.
-_ENOUGH_SECONDS = 6
+_ENOUGH_SECONDS = 6  # after which an implementation that has had the fewest rounds gets no more
 
 
 @contextmanager
 def _inherited(threads: int, cache: str | None) -> Iterator[None]:
-    """What a new process takes from this one. JAX obeys only the set of allowed CPUs."""
-    variables = dict.fromkeys(
-        [*_THREAD_VARIABLES, "VECLIB_MAXIMUM_THREADS", "LOKY_MAX_CPU_COUNT"], str(threads)
-    )
-    variables |= {"DIGITBENCH_OFFLINE": "1", "JAX_PLATFORMS": "cpu"} | (
-        {"NUMBA_CACHE_DIR": cache} if cache else {}
-    )
+    """What a new process takes from this one."""
+    variables = machine.thread_limits(threads) | {"DIGITBENCH_OFFLINE": "1", "JAX_PLATFORMS": "cpu"}
+    if cache:
+        variables["NUMBA_CACHE_DIR"] = cache
     with mock.patch.dict(os.environ, variables), ExitStack() as stack:
         if hasattr(os, "sched_setaffinity"):
             cpus = machine.allowed_cpus()
@@ -49,9 +44,9 @@ class _Worker:
             self.process.start()
         theirs.close()
 
-    def ask(self, action: str, case: str, timeout: float) -> dict[str, Any]:
+    def ask(self, action: str, case: str, timeout: float, truth: Any = None) -> dict[str, Any]:
         try:
-            self.connection.send((action, case))
+            self.connection.send((action, case, truth))
             if self.connection.poll(timeout):
                 return self.connection.recv()
             reason = f"took more than {timeout:g} s"
@@ -71,13 +66,15 @@ class _Session:
         self.record, self.rounds, self.timeout = record, rounds, timeout
         self.workers: dict[tuple[str, int], _Worker] = {}
 
-    def _ask(self, action: str, entry: Measurement, cache: str | None = None) -> dict[str, Any]:
+    def _ask(
+        self, action: str, entry: Measurement, cache: str | None = None, truth: Any = None
+    ) -> dict[str, Any]:
         key = entry.impl, entry.threads
         if cache and key in self.workers:
             self.workers[key].stop()
         if key not in self.workers or not self.workers[key].process.is_alive():
             self.workers[key] = _Worker(*key, cache)
-        return self.workers[key].ask(action, entry.case, self.timeout)
+        return self.workers[key].ask(action, entry.case, self.timeout, truth)
 
     def _peak(self, kind: str, threads: int) -> float:
         rates, key = [machine.peak(kind, threads) for _ in range(7)], f"{kind}/{threads}"
@@ -107,21 +104,21 @@ class _Session:
         entries = [
             Measurement(case.name, impl, count, **shared) for count in threads for impl in impls
         ]
+        truth = None
         for entry in entries:
-            vars(entry).update(
-                self._ask("prepare", entry, cache if entry.impl == "numba" else None)
-            )
+            facts = self._ask("prepare", entry, cache if entry.impl == "numba" else None, truth)
+            truth = facts.pop("truth", truth)
+            vars(entry).update(facts)
             if not cache or entry.impl != "numba":
                 entry.compile_seconds = 0.0
         spent = [0.0] * len(entries)
         for number in range(self.rounds):
             for place in range(len(entries))[:: -1 if number % 2 else 1]:
                 entry = entries[place]
-                slow = number >= 3 and spent[place] > _ENOUGH_SECONDS
-                once = entry.rounds and (
-                    entry.estimate or (entry.impl != "numba" and entry.seconds > _ENOUGH_SECONDS)
+                enough = number >= FEWEST_ROUNDS and (
+                    entry.estimate or spent[place] > _ENOUGH_SECONDS
                 )
-                if entry.status == OK and not slow and not once:
+                if entry.status == OK and not enough:
                     start = perf_counter()
                     self._round(entry)
                     spent[place] += perf_counter() - start

@@ -4,7 +4,7 @@ import gc
 import os
 import signal
 import sys
-import time
+import traceback
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any
@@ -14,18 +14,11 @@ from benchmarks.cases import CASES
 from benchmarks.jobs import Estimate, Skip
 from benchmarks.memory import with_extra_memory
 from benchmarks.record import FAILED, SKIPPED, WRONG
+from benchmarks.tuning import wait_until_idle
+from experiments.runner.blas import loaded_blas
 from experiments.runner.timing import timed, watching_preparation
 
 _ROUND_SECONDS, _MOST_CALLS = 0.1, 100
-
-
-def wait_until_idle() -> None:
-    """BLAS and OpenMP threads spin for a while after their work. Let them fall asleep."""
-    for _ in range(100):
-        before = time.process_time()
-        time.sleep(0.01)
-        if time.process_time() - before < 0.002:
-            return
 
 
 class _Timer:
@@ -33,14 +26,24 @@ class _Timer:
         self.impl, self.fresh = impl, True
         self.prepared: Prepared | None = None
 
-    def prepare(self, name: str) -> dict[str, Any]:
+    def prepare(self, name: str, truth: Any) -> dict[str, Any]:
+        """The first worker of a case computes the `truth`, and the others are given it."""
         case, self.prepared = next(case for case in CASES if case.name == name), None
         self.fresh = True
         gc.collect()
+        inputs = case.inputs()
+        if truth is not None:
+            setattr(inputs, case.job.truth, truth)
         with watching_preparation() as preparation:
-            self.prepared = case.prepare(self.impl)
-        _, inputs, answer, _ = self.prepared
-        facts: dict[str, Any] = {"estimate": isinstance(answer, Estimate)}
+            self.prepared = case.prepare(self.impl, inputs)
+        answer = self.prepared.answer
+        facts: dict[str, Any] = {
+            "estimate": isinstance(answer, Estimate),
+            "setting": self.prepared.setting,
+            "blas": loaded_blas(),
+        }
+        if case.job.truth and truth is None:
+            facts["truth"] = getattr(inputs, case.job.truth)
         if self.impl.startswith("numba") and preparation.compiled:
             facts["compile_seconds"] = preparation.seconds
         if case.job.operations:
@@ -60,7 +63,7 @@ class _Timer:
             del answer
         return samples
 
-    def round(self, _: str) -> dict[str, Any]:
+    def round(self, *_: Any) -> dict[str, Any]:
         """Only the first round measures memory, because that disturbs the allocator."""
         samples, peak_bytes = (
             with_extra_memory(self._samples) if self.fresh else (self._samples(), 0)
@@ -75,14 +78,15 @@ def serve(connection: Connection, impl: str) -> None:
     timer = _Timer(impl)
     with suppress(EOFError, BrokenPipeError):
         while True:
-            action, name = connection.recv()
+            action, *arguments = connection.recv()
             try:
-                reply = getattr(timer, action)(name)
+                reply = getattr(timer, action)(*arguments)
             except Skip as reason:
                 reply = {"status": SKIPPED, "reason": str(reason)}
             except WrongAnswer as reason:
                 reply = {"status": WRONG, "reason": str(reason)}
             except Exception as error:
+                traceback.print_exc()
                 reply = {"status": FAILED, "reason": f"{type(error).__name__}: {error}"[:300]}
             wait_until_idle()
             connection.send(reply)

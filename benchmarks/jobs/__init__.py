@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
 Call: TypeAlias = Callable[[], Any]
+Settings: TypeAlias = dict[str, Call]  # the same work in several ways, by name
 
 
 class Skip(Exception):
@@ -24,12 +25,14 @@ class Job(NamedTuple):
     """A kind of work.
 
     A version takes the inputs, does what its users would do only once, and returns the call to
-    time. Its name starts with its library, which is skipped if it is not installed.
+    time, or one for each of its settings. Its name starts with its library, which is skipped if it
+    is not installed.
     """
 
     name: str
     inputs: Callable[..., Any]  # from a case's settings
-    versions: dict[str, Callable[[Any], Call]]
+    versions: dict[str, Callable[[Any], Call | Settings]]
     is_right: Callable[[Any, Any], bool]  # given the inputs and any version's answer
     # Multiply-adds that plain brute force needs, and the kind of number they are on.
     operations: Callable[[Any], tuple[float, str]] | None = None
+    truth: str = ""  # a cached property of the inputs that is dear, so that workers hand it on

@@ -9,7 +9,8 @@ from typing import Any
 
 import kernels
 from benchmarks.jobs import Array, Call, Job, Skip
-from benchmarks.jobs.search import Search, are_nearest, inputs, numba_search
+from benchmarks.jobs.search import numba_search
+from benchmarks.jobs.search_problem import Search, are_nearest, inputs
 
 
 def numba_cuda(case: Search) -> Call:
@@ -68,4 +69,5 @@ GPU_SEARCH = Job(
         "torch-half": partial(torch_cuda, True),
     },
     are_nearest,
+    truth="nearest",
 )

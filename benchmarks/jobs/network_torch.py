@@ -1,23 +1,34 @@
 """The network jobs in PyTorch."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from benchmarks.jobs import Call
+from benchmarks.jobs import Call, Settings
 
 
 class _Model:
-    def __init__(self, task: Any) -> None:
+    def __init__(self, task: Any, one_dnn: bool = False) -> None:
         import torch
 
         def load(array: Any) -> Any:
             return torch.from_numpy(array.astype(task.network.dtype))
 
-        self.torch, self.task = torch, task
+        self.torch, self.task, self.one_dnn = torch, task, one_dnn
         self.x, self.targets, self.test_x = map(load, (task.x, task.targets, task.test_x))
         layers = task.network.layers(task.theta)
         self.start = [load(part) for layer in layers for part in (layer[:-1], layer[-1])]
+        if one_dnn:  # it takes a row of weights per output, and inputs of its own type
+            self.start = [part.t().contiguous() for part in self.start]
+            self.x = self.x.to_mkldnn()
+
+    def linear(self, x: Any, weights: Any, biases: Any) -> Any:
+        if not self.one_dnn:
+            return self.torch.addmm(biases, x, weights)
+        own = x if x.is_mkldnn else x.to_mkldnn()
+        return self.torch.nn.functional.linear(own, weights, biases).to_dense()
 
     def fresh(self) -> list[Any]:
         return [part.clone().requires_grad_() for part in self.start]
@@ -25,8 +36,8 @@ class _Model:
     def logits(self, parts: list[Any], x: Any) -> Any:
         activation = getattr(self.torch, self.task.network.activation)
         for weights, biases in zip(parts[:-2:2], parts[1:-2:2], strict=True):
-            x = activation(self.torch.addmm(biases, x, weights))
-        return self.torch.addmm(parts[-1], x, parts[-2])
+            x = activation(self.linear(x, weights, biases))
+        return self.linear(x, *parts[-2:])
 
     def probabilities(self, z: Any) -> Any:
         return z.softmax(1) if self.task.network.output == "softmax" else z.sigmoid()
@@ -41,20 +52,32 @@ class _Model:
         return total / len(x)
 
 
-def forward(task: Any) -> Call:
-    model = _Model(task)
+def _with_each_product(make: Callable[[_Model], Call], task: Any) -> Settings:
+    """Its default BLAS is MKL, which runs at half the speed of oneDNN on AMD's CPUs."""
+    import torch
+
+    settings = {"default product": make(_Model(task))}
+    if task.network.dtype == np.float32 and torch.backends.mkldnn.is_available():
+        settings["oneDNN product"] = make(_Model(task, one_dnn=True))
+    return settings
+
+
+def _forward(model: _Model) -> Call:
     return lambda: model.probabilities(model.logits(model.start, model.x)).numpy()
 
 
-def backward(task: Any) -> Call:
-    model = _Model(task)
+def _backward(model: _Model) -> Call:
     parts = model.fresh()
 
     def call() -> Any:
         loss = model.loss(parts, model.x, model.targets)
-        return loss.item(), tuple(g.numpy() for g in model.torch.autograd.grad(loss, parts))
+        slopes = (part.numpy() for part in model.torch.autograd.grad(loss, parts))
+        return loss.item(), tuple(part.T if model.one_dnn else part for part in slopes)
 
     return call
+
+
+forward, backward = partial(_with_each_product, _forward), partial(_with_each_product, _backward)
 
 
 def descent(task: Any) -> Call:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import kernels
-from benchmarks.jobs import Array, Call, Job
+from benchmarks.jobs import Array, Call, Job, Settings, search_numpy
 
 
 class Matrix(NamedTuple):
@@ -24,10 +24,18 @@ def matrix(
     return Matrix(np.ascontiguousarray(orders.get(order, values)), k)
 
 
-def numpy_top_k(case: Matrix) -> Call:
+def numpy_top_k(case: Matrix) -> Settings:
     from experiments.reference.knn_numpy import top_k
 
-    return lambda: top_k(*case)
+    def in_chunks(chunk: int, threads: int) -> Call:
+        def select(rows: slice) -> Array:
+            return search_numpy.top_k(case.values[rows], case.k)
+
+        return lambda: np.vstack(search_numpy.in_chunks(select, len(case.values), chunk, threads))
+
+    rows, most = len(case.values), kernels.thread_count()
+    by_threads = {f"groups, {n} threads": in_chunks(rows, n) for n in {1, min(most, rows)}}
+    return by_threads | {"reference": lambda: top_k(*case)}
 
 
 def python_top_k(case: Matrix) -> Call:
@@ -95,7 +103,7 @@ def torch_vote(labels: Array) -> Call:
 
 
 def are_winners(labels: Array, answer: Any) -> bool:
-    tallies: Any = zip(map(Counter, labels[:2000].tolist()), answer, strict=False)
+    tallies: Any = zip(map(Counter, labels.tolist()), answer, strict=False)
     return len(answer) == len(labels) and all(t[int(w)] == max(t.values()) for t, w in tallies)
 
 

@@ -21,6 +21,7 @@ _COLOURS = {
     "jax": "#4a9c5d",
     "sklearn": "#d978b0",
     "scipy": "#8c6d46",
+    "pykdtree": "#5fb3b3",
 }
 
 

@@ -11,6 +11,7 @@ import matplotlib
 from benchmarks.record import Record
 from benchmarks.reporting import charts, rows
 from experiments.runner.timing import duration, three_digits
+from kernels.errors import InputError
 
 
 def _svg(figure: Any) -> str:
@@ -36,7 +37,7 @@ def widest(record: Record) -> list[rows.Group]:
 def as_chart(record: Record) -> str:
     if figure := charts.speed_ups(widest(record)):
         return _svg(figure)
-    raise ValueError("no case has both a Numba time and another")
+    raise InputError("no case has both a Numba time and another")
 
 
 def as_html(record: Record) -> str:

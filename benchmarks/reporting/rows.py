@@ -5,17 +5,32 @@ import io
 import math
 import re
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
 from tabulate import tabulate
 
 from benchmarks.ratios import Ratio, ratio
-from benchmarks.record import OK, Measurement, Record
+from benchmarks.record import OK, STATUSES, Measurement, Record
+from experiments.runner.blas import blas_text
 from experiments.runner.report import table
 from experiments.runner.timing import duration
 
-HEADERS = ["Case", "Version", "Threads", "Median", "Numba's speed-up", "95% interval", "Memory"]
+HEADERS = [
+    "Case",
+    "Version",
+    "Threads",
+    "Median",
+    "Numba's speed-up",
+    "95% interval",
+    "Memory",
+    "Best setting",
+]
+_CSV_COLUMNS = (
+    *("case", "impl", "status", "reason", "threads", "seconds", "estimate"),
+    *("speed_up", "low", "high", "compile_seconds", "peak_bytes", "setting", "blas"),
+)
 
 
 def is_ours(measurement: Measurement) -> bool:
@@ -55,7 +70,7 @@ class Group:
     def cells(self, entry: Measurement) -> list[str]:
         names = [self.case, entry.impl, str(self.threads)]
         if entry.status != OK:
-            return [*names, entry.status, "", "", ""]
+            return [*names, entry.status, "", "", "", ""]
         speed_up, time = self.speed_up(entry), "~" * entry.estimate + duration(entry.seconds)
         ratios = (speed_up.short, speed_up.range) if speed_up else ("", "")
         return [
@@ -63,6 +78,7 @@ class Group:
             time,
             *ratios,
             f"{entry.peak_bytes / 1e6:,.0f} MB" * (entry.peak_bytes >= 1e6),
+            entry.setting,
         ]
 
 
@@ -85,7 +101,15 @@ def origin(record: Record) -> str:
 def notes(record: Record) -> list[str]:
     reasons = {f"{m.impl} {m.status}: {m.reason}": 0 for m in record.measurements if m.status != OK}
     estimated = any(m.estimate for m in record.measurements)
-    return ["~ marks an estimate from a slice of the work."] * estimated + list(reasons)
+    users = defaultdict(set)
+    for m in record.measurements:
+        for library in m.blas.items():
+            users[library].add(m.impl)
+    blas = [
+        f"BLAS loaded by {', '.join(sorted(impls))}: {blas_text(dict([library]))}"
+        for library, impls in sorted(users.items())
+    ]
+    return ["~ marks an estimate from a slice of the work."] * estimated + list(reasons) + blas
 
 
 def _rows(record: Record) -> list[list[str]]:
@@ -116,28 +140,22 @@ def as_csv(record: Record) -> str:
 
     out = io.StringIO()
     writer = csv.writer(out, lineterminator="\n")
-    writer.writerow(
-        [
-            "case",
-            "impl",
-            "status",
-            "reason",
-            "threads",
-            "seconds",
-            "estimate",
-            "speed_up",
-            "low",
-            "high",
-            "compile_seconds",
-            "peak_bytes",
-        ]
-    )
+    writer.writerow(_CSV_COLUMNS)
     for group in groups(record):
         for m in group.entries:
             speed_up, seconds = group.speed_up(m), m.seconds if m.status == OK else ""
             ratios = (speed_up.value, *(speed_up.interval or ("", ""))) if speed_up else ("",) * 3
             texts = map(inert, (m.case, m.impl, m.status, m.reason))
-            writer.writerow(
-                [*texts, m.threads, seconds, m.estimate, *ratios, m.compile_seconds, m.peak_bytes]
-            )
+            figures = m.threads, seconds, m.estimate, *ratios, m.compile_seconds, m.peak_bytes
+            writer.writerow([*texts, *figures, inert(m.setting), inert(blas_text(m.blas))])
     return out.getvalue()
+
+
+def is_csv(content: bytes) -> bool:
+    """Whether `as_csv` could have written this. A user's notes would add cells or lines."""
+    with suppress(csv.Error):
+        lines = list(csv.reader(io.StringIO(content.decode(errors="replace"))))
+        return tuple(lines[0]) == _CSV_COLUMNS and all(
+            len(line) == len(_CSV_COLUMNS) and line[2] in STATUSES for line in lines[1:]
+        )
+    return False

@@ -41,12 +41,20 @@ def test_what_is_absent_is_a_skip(monkeypatch):
         CASES[0].prepare("absent")
 
 
-def test_the_workload_follows_settings_and_code(monkeypatch):
-    case = select("quick", "vote")[0]
+@pytest.mark.parametrize(
+    ("old", "new", "same"),
+    [
+        ("import numpy as np\n", "import numpy as np  # a comment\n\n\n# and another\n", True),
+        ('"""Top-k and voting."""', '"""Other words."""', True),
+        ("default_rng(0)", "default_rng(1)", False),
+    ],
+)
+def test_the_workload_follows_settings_and_code(monkeypatch, old, new, same):
+    case, read = select("quick", "vote")[0], Path.read_text
     before = case.workload
     assert replace(case, arguments=(1, 2, 3)).workload != before
-    monkeypatch.setattr(Path, "read_text", lambda *_: "edited")
-    assert case.workload != before
+    monkeypatch.setattr(Path, "read_text", lambda *given: read(*given).replace(old, new))
+    assert (case.workload == before) == same
 
 
 def test_run_writes_a_new_file(python, tmp_path):
@@ -64,7 +72,7 @@ def test_run_writes_a_new_file(python, tmp_path):
         "--threads",
         1,
     )
-    assert "numpy" in python(*flags, "-o", tmp_path / "run.json").stdout
+    shown = python(*flags, "-o", tmp_path / "run.json").stdout
     saved = record.load(tmp_path / "run.json")
     ours, theirs = saved.measurements
     assert saved.complete and saved.peaks and saved.libraries["numba"] and saved.machine["cpu"]
@@ -72,6 +80,7 @@ def test_run_writes_a_new_file(python, tmp_path):
         len(ours.rounds) == len(theirs.rounds) == 3
         and ours.compile_seconds > theirs.compile_seconds == 0
     )
+    assert theirs.blas["numpy"] in shown
     assert "never overwritten" in python(*flags, "-o", tmp_path / "run.json", status=2).stderr
 
 
@@ -81,17 +90,19 @@ def test_a_run_held_to_avx2(python, tmp_path):
     python("-m", "benchmarks", "run", *arguments, "-o", tmp_path / "out.json")
     features = record.load(tmp_path / "out.json").machine["features"]
     assert "avx2" in features and "avx512f" not in features
+    again = python("-m", "benchmarks", "run", *arguments, "-o", tmp_path / "out.json", status=2)
+    assert "never overwritten" in again.stderr
 
 
 def test_a_crash_a_time_out_and_ctrl_c_lose_nothing(command, tmp_path, monkeypatch):
     ask = run._Worker.ask
 
-    def troubled(worker, action, case, timeout):
+    def troubled(worker, action, case, timeout, truth):
         if case.startswith("distances"):
             worker.process.kill()
         if case.startswith("search"):
             raise KeyboardInterrupt
-        return ask(worker, action, case, 1e-4 if case.startswith("top-k") else timeout)
+        return ask(worker, action, case, 1e-4 if case.startswith("top-k") else timeout, truth)
 
     monkeypatch.setattr(run._Worker, "ask", troubled)
     command(
@@ -160,6 +171,7 @@ def noisy(path, seed, factor=1.0, control=1.0, **changes):
         factor * np.random.default_rng(seed).lognormal(0, 0.04, (7, 1)) * np.linspace(1, 1.1, 5)
     )
     entry = record.Measurement("case", "numba", 2, rounds=rounds.tolist(), control=[control] * 7)
+    entry.blas = {"numpy": "openblas Zen"}
     record.Record(
         machine={"cpu": changes.pop("cpu", "one")}, measurements=[replace(entry, **changes)]
     ).save(path)
@@ -173,8 +185,11 @@ def noisy(path, seed, factor=1.0, control=1.0, **changes):
         ({"factor": 1.3}, "SLOWER", 1),
         ({"factor": 0.7}, "faster", 0),
         ({"factor": 1.3, "control": 1 / 1.3}, "within noise", 0),
-        ({"factor": 1.3, "workload": "other"}, "workload differs", 0),
+        ({"factor": 1.3, "workload": "other"}, "workload differs", 1),
         ({"status": "wrong"}, "BROKEN", 1),
+        ({"status": "skipped"}, "ok, then skipped", 1),
+        ({"rounds": [[3.0], [3.0]]}, "too few rounds", 1),
+        ({"blas": {"numpy": "openblas Haswell"}}, "(openblas Zen, then openblas Haswell)", 0),
         ({"cpu": "other"}, "machines differ in cpu", 0),
     ],
 )
@@ -184,6 +199,13 @@ def test_compare(command, tmp_path, changes, verdict, status):
         assert verdict in command(suite, "compare", *files, "--fail-on-regression", status=status)
     other_threads = noisy(tmp_path / "c.json", 0, threads=1)
     assert "thread counts differ" in command(suite, "compare", files[0], other_threads, status=2)
+
+
+def test_a_case_that_went_missing_fails_the_gate_and_a_new_one_does_not(command, tmp_path):
+    fewer = edited(tmp_path, lambda content: content["measurements"].pop())
+    out = command(suite, "compare", VERSION_1, fewer, "--fail-on-regression", status=1)
+    assert "ok, then missing" in out and "Could not be compared: 1" in out
+    assert "are new" in command(suite, "compare", fewer, VERSION_1, "--fail-on-regression")
 
 
 def test_the_pytest_face_and_its_json(python, command, tmp_path):

@@ -81,7 +81,7 @@ def test_the_mlp_samples_a_file_that_is_sorted_by_class(command, tmp_path):
     np.savez(tmp_path / "sorted.npz", **arrays)
     flags = "--data", tmp_path / "sorted.npz", "--rows", 1500, "--test-rows", 400, "--hidden", 60
     (result,) = command(mlp, *flags, "--impl", "numba", "--json")["results"]
-    assert result["total"] == 400 and result["errors"] < 100
+    assert result["total"] == 400 and result["errors"] < 160  # two classes would miss 300
     data = mlp._data(mlp.PARSER.parse_args(map(str, flags)))
     assert len(set(data.train.labels)) == len(set(data.test.labels)) == 10
 

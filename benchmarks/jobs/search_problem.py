@@ -1,0 +1,113 @@
+"""A search or a distance matrix to compute, and the judge of any answer."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+import kernels
+from benchmarks.jobs import Array, Call, Skip, search_numpy
+from benchmarks.jobs.data import query_and_point_rows
+
+_SCIPY_NAMES = {"manhattan": "cityblock", "hamming": "cityblock"}
+_ENTRIES_AT_ONCE = 1 << 22
+
+
+@dataclass
+class Search:
+    queries: Array
+    points: Array
+    k: int
+    metric: str
+    indexed: bool
+
+    @property
+    def bits(self) -> bool:
+        return self.metric == "hamming"
+
+    @cached_property
+    def nearest(self) -> Array:
+        return _true_nearest(self)
+
+    @cached_property
+    def matrix(self) -> Array:
+        return true_matrix(self)
+
+    def only(self, *metrics: str) -> None:
+        if self.metric not in metrics:
+            raise Skip(f"has no {self.metric} metric")
+
+    def call(self, build: Call, search: Callable[[Any], Any]) -> Call:
+        return partial(search, build()) if self.indexed else lambda: search(build())
+
+
+def inputs(
+    queries: int,
+    points: int,
+    width: int = 0,
+    *,
+    data: str = "random",
+    dtype: str = "uint8",
+    k: int = 3,
+    metric: str = "euclidean",
+    indexed: bool = False,
+) -> Search:
+    rows = query_and_point_rows(data, queries, points, width, dtype)
+    return Search(*rows, k, "hamming" if dtype == "bits" else metric, indexed)
+
+
+def _distances_to(case: Search, indices: Array) -> Array:
+    """From each query to the points in its row of `indices`, by the definition, in float64."""
+
+    def measure(rows: slice) -> Array:
+        pair = case.queries[rows, None].astype(float), case.points[indices[rows]].astype(float)
+        if case.metric == "cosine":
+            a, b = (x / np.linalg.norm(x, axis=2, keepdims=True) for x in pair)
+            return np.square(a - b).sum(axis=2) / 2
+        return np.linalg.norm(pair[0] - pair[1], 2 if case.metric == "euclidean" else 1, axis=2)
+
+    most = max(1, _ENTRIES_AT_ONCE // (case.k * case.points.shape[1]))
+    return np.vstack(search_numpy.in_chunks(measure, len(indices), most, 1))
+
+
+def true_matrix(case: Search) -> Array:
+    from scipy.spatial.distance import cdist
+
+    queries, points = (rows.astype(float, copy=False) for rows in (case.queries, case.points))
+    matrix, metric = (
+        np.empty((len(queries), len(points))),
+        _SCIPY_NAMES.get(case.metric, case.metric),
+    )
+
+    def fill(rows: slice) -> None:
+        cdist(queries[rows], points, metric, out=matrix[rows])
+
+    search_numpy.in_chunks(fill, len(queries), len(queries), kernels.thread_count())
+    return matrix
+
+
+def _true_nearest(case: Search) -> Array:
+    """All k least distances. A float64 product picks the points; bits need only float32."""
+    if case.metric == "manhattan":
+        return np.sort(true_matrix(case))[:, : case.k].copy()
+    dtype = np.float32 if case.bits else np.float64
+    index = search_numpy.FlatIndex.of(case.points.astype(dtype), case.metric == "cosine", 1)
+    found = index.search(case.queries.astype(dtype), case.k, 1024, kernels.thread_count())
+    return np.sort(_distances_to(case, found))
+
+
+def are_nearest(case: Search, answer: Any) -> bool:
+    """Judged by distance, so that any order of ties is right. Peers in float32 may round."""
+    indices, truth = np.asarray(answer), case.nearest
+    if indices.shape != truth.shape or not 0 <= indices.min() <= indices.max() < len(case.points):
+        return False
+    distinct = bool(np.diff(np.sort(indices)).all())
+    rounding = 1e-9 if case.bits or case.points.dtype == np.float64 else 1e-4
+    return distinct and np.allclose(_distances_to(case, indices), truth, rtol=rounding, atol=0)
+
+
+def are_distances(case: Search, answer: Any) -> bool:
+    matrix, truth = np.asarray(answer), case.matrix
+    return matrix.shape == truth.shape and np.allclose(matrix, truth, rtol=1e-6, atol=1e-9)

@@ -1,0 +1,47 @@
+"""Finding a peer's best setting. Its time is that of the quickest one whose answer is right."""
+
+import statistics
+import time
+from collections.abc import Callable
+from time import perf_counter
+from typing import Any, NamedTuple
+
+from benchmarks.jobs import Call, Settings
+
+_TRIAL_SECONDS, _MOST_CALLS = 0.3, 30
+
+
+class Trial(NamedTuple):
+    setting: str
+    call: Call
+    answer: Any
+    seconds: float
+
+
+def wait_until_idle() -> None:
+    """BLAS and OpenMP threads spin for a while after their work. Let them fall asleep."""
+    for _ in range(100):
+        before = time.process_time()
+        time.sleep(0.01)
+        if time.process_time() - before < 0.002:
+            return
+
+
+def _tried(setting: str, call: Call) -> Trial:
+    start = perf_counter()
+    return Trial(setting, call, call(), perf_counter() - start)
+
+
+def _steady_seconds(trial: Trial) -> float:
+    """A short first call is mostly warming up, so it is repeated."""
+    samples: list[float] = []
+    wait_until_idle()
+    while trial.seconds < 1 and sum(samples) < _TRIAL_SECONDS and len(samples) < _MOST_CALLS:
+        samples.append(_tried(trial.setting, trial.call).seconds)
+    return statistics.median(samples or [trial.seconds])
+
+
+def quickest_right(settings: Settings, is_right: Callable[[Any], bool]) -> Trial | None:
+    trials = (_tried(*item) for item in settings.items())
+    right = [trial for trial in trials if is_right(trial.answer)]
+    return min(right, key=_steady_seconds) if len(right) > 1 else next(iter(right), None)
