@@ -1,6 +1,7 @@
 """Time the kernels beside their peers, report on a run, or compare two."""
 
 import os
+import signal
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -32,13 +33,15 @@ def _show_progress(entries: list[record.Measurement]) -> None:
 
 def _run(options: Any) -> int:
     cases = select(options.preset, options.filter)
-    cases = [case for case in cases if not options.impl or set(options.impl) & set(case.impls)]
     if not cases:
         others = [
             name for name in PRESETS if name != options.preset and select(name, options.filter)
         ]
         hint = f"; try --preset {' or '.join(others)}" * bool(others)
         raise InputError(f"no case of the {options.preset} preset matches {options.filter!r}{hint}")
+    cases = [case for case in cases if not options.impl or set(options.impl) & set(case.impls)]
+    if not cases:
+        raise InputError(f"none of these cases has a version named {' or '.join(options.impl)}")
     if max(options.threads) > (cpus := usable_cpus()):
         raise InputError(f"only {cpus} CPUs are available, not {max(options.threads)}")
     options.threads = sorted(set(options.threads))
@@ -72,14 +75,14 @@ def _report(options: Any) -> int:
         raise InputError(f"{path} must end in one of {', '.join(_FORMATS)}, or give --format")
     output = Output(path, f"{kind} report", options.force, rows.is_csv if kind == "csv" else None)
     output.check(options.file)
-    output.write(_rendered(loaded, kind).encode())
+    output.write(_rendered(loaded, kind).encode(errors="replace"))
     return 0
 
 
 def _compare(options: Any) -> int:
     old, new = record.load(options.before), record.load(options.after)
     found, warnings = compare.changes(old, new, options.threshold), compare.warnings(old, new)
-    if all(change.after.status == compare.MISSING for change in found):
+    if all(compare.MISSING in (change.before.status, change.after.status) for change in found):
         raise InputError(" ".join(["the files have no measurement in common.", *warnings]))
     regressions = sum(change.is_regression for change in found)
     undecided = sum(change.is_undecided for change in found)
@@ -116,7 +119,7 @@ def _parser() -> cli.Parser:
     add("file", type=Path)
     add("--format", choices=_FORMATS.values(), help="(from the output's name, or table)")
     add("--output", "-o", type=Path)
-    add("--force", action="store_true", help="let the output replace a file of another kind")
+    add("--force", **cli.FORCE)
     add = command("compare", _compare, "compare two result files, ours or pytest-benchmark's")
     add("before", type=Path)
     add("after", type=Path)
@@ -136,6 +139,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if "avx2" not in target.FEATURES:
             parser.error("--avx2 needs a CPU with AVX2")
         again = [sys.executable, "-m", "benchmarks", *given]  # libraries choose as they load
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # which ends the child too
         return cli.guarded(lambda: subprocess.call(again, env=os.environ | machine.AVX2_ONLY))
     return cli.guarded(lambda: options.action(options))
 

@@ -2,6 +2,7 @@
 
 import ast
 import hashlib
+import inspect
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
@@ -29,11 +30,15 @@ class Prepared(NamedTuple):
 
 @cache
 def _bare(source: str) -> str:
-    """The code without its comments, docstrings and layout."""
+    """The code without its comments, docstrings, type hints and layout."""
     tree = ast.parse(source)
     for node in ast.walk(tree):
         if isinstance(node, _DOCUMENTED) and ast.get_docstring(node) is not None:
             del node.body[0]
+        if isinstance(node, ast.arg):
+            node.annotation = None
+        if isinstance(node, ast.FunctionDef):
+            node.returns = None
     return ast.unparse(tree)
 
 
@@ -54,11 +59,10 @@ class Case:
 
     @property
     def workload(self) -> str:
-        """Changes whenever the work might: with the settings, or with the code that poses it."""
-        folder = Path(jobs.__file__).parent
-        maker = getattr(self.job.inputs, "func", self.job.inputs)
-        family = maker.__module__.rpartition(".")[2].partition("_")[0]
-        files = [*sorted(folder.glob(f"{family}*.py")), folder / "data.py"]
+        """Changes with the settings, and with the code that makes the inputs or our own call."""
+        makers = self.job.inputs, self.job.versions["numba"]
+        own = {Path(inspect.getfile(getattr(maker, "func", maker))) for maker in makers}
+        files = sorted({*own, Path(jobs.__file__).with_name("data.py")})
         described = self.job.name, self.arguments, sorted(self.settings.items())
         source = "".join(_bare(file.read_text("utf-8")) for file in files)
         return hashlib.sha256(f"{described}{source}".encode()).hexdigest()[:16]

@@ -5,12 +5,14 @@ from typing import NamedTuple
 
 from benchmarks.ratios import Ratio, ratio
 from benchmarks.record import FAILED, OK, SKIPPED, WRONG, Measurement, Record
+from experiments.runner.blas import blas_text
 from experiments.runner.report import table
 from experiments.runner.timing import duration
 
-_REGRESSIONS = "SLOWER", "BROKEN"
-_COMPARED = *_REGRESSIONS, "faster", "within noise", "mended"
-MISSING = "missing"
+SLOWER, BROKEN = "SLOWER", "BROKEN"
+HARMLESS = FASTER, SAME, MENDED = "faster", "within noise", "mended"
+MISSING = "missing"  # in place of the status of a measurement that a file lacks
+_MOST_DRIFT = 1.5  # a machine that has slowed by more than this excuses nothing further
 
 
 class Change(NamedTuple):
@@ -21,21 +23,21 @@ class Change(NamedTuple):
 
     @property
     def is_regression(self) -> bool:
-        return self.verdict in _REGRESSIONS
+        return self.verdict in (SLOWER, BROKEN)
 
     @property
     def is_undecided(self) -> bool:
         """Whether a regression could be hiding here."""
-        return self.verdict not in _COMPARED
+        return not self.is_regression and self.verdict not in HARMLESS
 
 
 def _judge(before: Measurement, after: Measurement, threshold: float) -> Change:
     if before.status != OK or after.status != OK:
         verdict = f"{before.status}, then {after.status}"
-        if before.status == OK and after.status in (WRONG, FAILED):
-            verdict = "BROKEN"
+        if before.status not in (WRONG, FAILED) and after.status in (WRONG, FAILED):
+            verdict = BROKEN
         elif before.status in (WRONG, FAILED) and after.status == OK:
-            verdict = "mended"
+            verdict = MENDED
         return Change(before, after, None, verdict)
     change = ratio(after, before)
     if before.workload != after.workload:
@@ -45,13 +47,17 @@ def _judge(before: Measurement, after: Measurement, threshold: float) -> Change:
     # Noise only ever adds time, so a real change moves the fastest call too. And it is more than
     # the machine itself changed, as a fixed loop shows that was timed between the rounds.
     fastest = min(map(min, after.rounds)) / min(map(min, before.rounds))
-    drift = statistics.median(before.control or [1]) / statistics.median(after.control or [1])
-    signs = change.value, fastest, change.value / (drift if before.control and after.control else 1)
+    drift = 1.0
+    if before.control and after.control:
+        drift = statistics.median(before.control) / statistics.median(after.control)
+    signs = change.value, fastest, change.value / drift
     if change.interval[0] > 1 and min(signs) > 1 + threshold:
-        return Change(before, after, change, "SLOWER")
+        return Change(before, after, change, SLOWER)
     if change.interval[1] < 1 and max(signs) < 1 / (1 + threshold):
-        return Change(before, after, change, "faster")
-    return Change(before, after, change, "within noise")
+        return Change(before, after, change, FASTER)
+    if change.value / min(max(drift, 1), _MOST_DRIFT) > (1 + threshold) ** 2:
+        return Change(before, after, change, "slower, but unsteady")
+    return Change(before, after, change, SAME)
 
 
 def _by_key(record: Record) -> dict[tuple[str, str, int], Measurement]:
@@ -59,20 +65,27 @@ def _by_key(record: Record) -> dict[tuple[str, str, int], Measurement]:
 
 
 def changes(old: Record, new: Record, threshold: float) -> list[Change]:
-    """One for each earlier measurement, unless neither run made it."""
+    """One for each measurement that was made before, or that is wrong now."""
     before, after = _by_key(old), _by_key(new)
-    pairs = [(m, after.get(key, Measurement(*key, status=MISSING))) for key, m in before.items()]
-    return [_judge(a, b, threshold) for a, b in pairs if {a.status, b.status} - {SKIPPED, MISSING}]
+    pairs = [
+        [run.get(key, Measurement(*key, status=MISSING)) for run in (before, after)]
+        for key in before | after
+    ]
+    return [
+        _judge(a, b, threshold)
+        for a, b in pairs
+        if a.status not in (SKIPPED, MISSING) or b.status in (WRONG, FAILED)
+    ]
 
 
 def _blas_changes(old: Record, new: Record) -> list[str]:
-    before, after = _by_key(old), _by_key(new)
-    found = {
-        f"The BLAS of {owner} differs ({name}, then {after[key].blas[owner]})."
-        for key in before.keys() & after.keys()
-        for owner, name in before[key].blas.items()
-        if after[key].blas.get(owner, name) != name
-    }
+    """One more library is no change: a worker keeps what its earlier cases loaded."""
+    before, after, found = _by_key(old), _by_key(new), set()
+    for key in before.keys() & after.keys():
+        was, now = before[key].blas.items(), after[key].blas.items()
+        if was - now and now - was:
+            names = (blas_text(dict(sorted(only))) for only in (was - now, now - was))
+            found.add("The BLAS differs: {}, then {}.".format(*names))
     return sorted(found)
 
 

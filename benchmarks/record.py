@@ -1,7 +1,6 @@
 """The result file. Version 1 must open in every later release: add fields only with defaults."""
 
 import json
-import math
 import statistics
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -12,6 +11,7 @@ from kernels.errors import InputError
 
 FORMAT, VERSION = "digitbench-results", 1
 STATUSES = OK, WRONG, SKIPPED, FAILED = "ok", "wrong", "skipped", "failed"
+_HUGE = 1e30  # beyond any time, rate or size
 
 
 @dataclass
@@ -68,14 +68,15 @@ def _require(condition: Any, complaint: str) -> None:
 
 
 def _positive(values: Any) -> bool:
-    return all(isinstance(value, int | float) and 0 < value < math.inf for value in values)
+    return all(isinstance(value, int | float) and 1 / _HUGE < value < _HUGE for value in values)
 
 
 def _check_types(item: Any, blank: Any) -> None:
     for name, value in vars(item).items():
         kind = type(getattr(blank, name))
+        typed = isinstance(value, (int, float) if kind is float else kind)
         _require(
-            isinstance(value, (int, float) if kind is float else kind), f"{name} is {value!r:.40}"
+            typed and (kind not in (int, float) or 0 <= value < _HUGE), f"{name} is {value!r:.40}"
         )
 
 

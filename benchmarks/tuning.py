@@ -43,5 +43,9 @@ def _steady_seconds(trial: Trial) -> float:
 
 def quickest_right(settings: Settings, is_right: Callable[[Any], bool]) -> Trial | None:
     trials = (_tried(*item) for item in settings.items())
-    right = [trial for trial in trials if is_right(trial.answer)]
-    return min(right, key=_steady_seconds) if len(right) > 1 else next(iter(right), None)
+    right = {trial.setting: trial for trial in trials if is_right(trial.answer)}
+    if not right:
+        return None
+    best = min(right.values(), key=_steady_seconds if len(right) > 1 else lambda _: 0)
+    wrong = "; ".join(setting for setting in settings if setting not in right)
+    return best._replace(setting=f"{best.setting} (wrong with: {wrong})") if wrong else best

@@ -17,6 +17,7 @@ from experiments.data.files import folder_entries
 from experiments.pictures.framing import like_mnist, read_ink, with_flagged_ones
 from experiments.pictures.opening import open_picture
 from experiments.runner import cli, plots
+from experiments.runner.outputs import Output
 from experiments.runner.report import table
 from kernels.parallel import run_all
 
@@ -46,11 +47,13 @@ def classify(views: Array, known: Digits) -> list[Reading]:
     return list(map(Reading, labels.tolist(), shares.tolist(), neighbours))
 
 
-def _files_in(given: str) -> list[str]:
+def _files_in(given: str, plot: Path | None) -> list[str]:
     if not Path(given).is_dir():
         return [given]
     readable = {".txt", ".heic", *Image.registered_extensions()}
     paths = [entry.path for entry in folder_entries(Path(given))]
+    if plot and plot.is_file() and Output(plot, cli.FIGURE, False).holds_an_earlier_one():
+        paths = [path for path in paths if Path(path).resolve() != plot.resolve()]
     return [path for path in paths if Path(path).suffix.lower() in readable] or [given]
 
 
@@ -67,7 +70,11 @@ def _plot(shown: list[tuple[str, Array, Reading]], known: Digits, figure: Any) -
     for row, (file, views, reading) in zip(grid, shown, strict=True):
         picture = open_picture(Path(file))
         picture.thumbnail((300, 300))
-        plots.picture(row[0], np.asarray(picture.convert("RGB")), Path(file).name[-22:])
+        plots.picture(
+            row[0],
+            np.asarray(picture.convert("RGB")),
+            Path(file).name[-22:].encode(errors="replace").decode(),
+        )
         plots.picture(
             row[1], views[0], f"read as {reading.label} ({reading.agreement:.0%})", cmap="Blues"
         )
@@ -77,7 +84,9 @@ def _plot(shown: list[tuple[str, Array, Reading]], known: Digits, figure: Any) -
 
 def _command(options: Any) -> int:
     entries: list[dict[str, Any]] = [
-        {"file": file, "label": None} for given in options.files for file in _files_in(given)
+        {"file": file, "label": None}
+        for given in options.files
+        for file in _files_in(given, options.plot)
     ]
     figure = cli.plot_output(options, *(entry["file"] for entry in entries))
     seen: dict[int, Array] = {}

@@ -32,7 +32,13 @@ _add(
     default="document",
     help="modern: scaled pixels, ReLU, softmax, Adam",
 )
-_add("--hidden", type=_count, nargs="*", metavar="N", help="layer sizes (300; modern 256)")
+_add(
+    "--hidden",
+    type=cli.number(int, 1, 1e6),
+    nargs="*",
+    metavar="N",
+    help="layer sizes (300; modern 256)",
+)
 _add("--l2", type=cli.number(float, 0), help="the penalty's lambda (3; modern 0)")
 _add("--iterations", "--epochs", type=_count, help="line searches (50), or modern's epochs (8)")
 _add("--rows", type=_count, help="training digits (10000; modern all)")

@@ -10,6 +10,7 @@ from experiments.data.text_digits import as_text, plain_conversion
 from experiments.pictures.framing import like_the_book, read_ink
 from experiments.pictures.opening import open_picture
 from experiments.runner import cli
+from experiments.runner.outputs import Output
 from kernels.errors import InputError
 
 PARSER = cli.Parser(prog="python -m experiments.to_text", description=__doc__)
@@ -33,6 +34,7 @@ def _command(options: Any) -> int:
     else:
         bits = like_the_book(read_ink(options.picture))
     output = options.output or options.picture.with_suffix(".txt")
+    Output(output, "text digit", force=True).check(options.picture)
     try:
         with output.open("w" if options.force else "x", encoding="ascii") as file:
             file.write(as_text(bits))

@@ -14,9 +14,10 @@ Nothing here reads a data file or prints, and nothing compiles until it is first
 
 from kernels.cuda.index import DeviceError
 from kernels.errors import InputError
-from kernels.network.checks import GradientCheck, check_gradient
+from kernels.network.checks import GradientCheck
 from kernels.network.conjugate import conjugate_gradient
 from kernels.network.descent import DivergenceError, Fit, adam, gradient_descent
+from kernels.network.differences import check_gradient
 from kernels.network.model import Network
 from kernels.network.objective import Objective
 from kernels.parallel import thread_count, threads

@@ -36,11 +36,11 @@ def cache_folder() -> Path:
     return Path(root, "compiled")
 
 
-def write_atomically(path: Path, content: bytes, durable: bool = False) -> None:
+def write_atomically(path: Path, content: bytes, mode: int = 0o666, durable: bool = False) -> None:
     """Readers see the old content or all of the new, and a failure leaves nothing behind."""
     draft = path.with_name(f".{uuid.uuid4().hex}.draft")
     try:
-        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o644)) as file:
+        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             file.write(content)
             if durable:
                 file.flush()
@@ -91,7 +91,7 @@ class _Cache(caching.NullCache):
         path, payload = self._path(sig, cres.codegen), serialize.dumps(cres._reduce())
         with suppress(OSError):  # a read-only home only costs the next run its compile time
             path.parent.mkdir(parents=True, exist_ok=True)
-            write_atomically(path, _checksum(path, payload) + payload)
+            write_atomically(path, _checksum(path, payload) + payload, 0o644)
 
 
 def _modules_of(function: Any) -> set[str]:

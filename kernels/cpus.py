@@ -20,11 +20,11 @@ def _quotas(root: Path) -> Iterator[int]:
         if controllers and "cpu" not in controllers.split(","):
             continue
         # Version 1 has a tree for each controller. In a container, the top of it is our group.
-        tree = root / "sys/fs/cgroup" / ("cpu" if controllers else "")
+        tree = root / "sys/fs/cgroup" / controllers
         names = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
         own = Path(group.lstrip("/"))
         for folder in (own, *own.parents):
-            with suppress(OSError):
+            with suppress(OSError, ValueError):
                 quota, period = " ".join((tree / folder / n).read_text() for n in names).split()
                 if quota.isdecimal():  # "max" and "-1" mean no limit
                     yield math.ceil(int(quota) / int(period))

@@ -76,8 +76,9 @@ def _learn_classes(
     estimator: Any, X: ArrayLike, y: ArrayLike, **checks: Any
 ) -> tuple[Array, Array]:
     """The checked rows, and each one's index in the new `estimator.classes_`."""
-    given = None if y is None else as_labels("y", y)
-    rows, labels = validate_data(estimator, _dense(X), given, order="C", **checks)
+    if y is not None:
+        as_labels("y", y)
+    rows, labels = validate_data(estimator, _dense(X), unwrapped("y", y), order="C", **checks)
     check_classification_targets(labels)
     estimator.classes_, numbers = np.unique(labels, return_inverse=True)
     return unrounded(X, rows), numbers

@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 
 import llvmlite.binding as llvm
 import numba
+import numpy.ma  # noqa: F401 (Numba's late import of it holds a lock that a fork could inherit)
 from numba.core import codegen, compiler, types
 from numba.core.compiler_lock import global_compiler_lock
 

@@ -11,6 +11,8 @@ from numpy.typing import ArrayLike
 from kernels.arrays import EXACT_IN_FLOAT64, Array, refuse_entries
 from kernels.errors import InputError
 
+_SCALARS = int, float, str, np.generic
+
 
 def _is_a(values: Any, module: str, kind: str) -> bool:
     """Nothing can be of a library's type unless that library has been imported."""
@@ -20,12 +22,15 @@ def _is_a(values: Any, module: str, kind: str) -> bool:
 def unwrapped(name: str, values: Any) -> Any:
     """`values` without what `np.asarray` would trip over, or drop without a word."""
     if isinstance(values, list | tuple):
-        plain = set(map(type, values)) <= {list, tuple, np.ndarray, float, int, bool, str}
+        plain = all(issubclass(kind, _SCALARS) for kind in set(map(type, values)))
         return values if plain else [unwrapped(name, row) for row in values]
-    if _is_a(values, "numpy.ma", "MaskedArray") and np.ma.is_masked(values):
+    if type(values) is np.ndarray and values.dtype.kind != "V":
+        return values
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         raise InputError(f"{name} has masked entries; fill or drop them first")
     is_tensor = _is_a(values, "torch", "Tensor")
-    if "sparse" in (str(values.layout) if is_tensor else type(values).__module__.split(".")):
+    from_sparse_library = "sparse" in type(values).__module__.split(".")
+    if from_sparse_library or (is_tensor and "sparse" in str(values.layout)):
         raise InputError(f"{name} is sparse, and only dense arrays are supported")
     if is_tensor:
         is_short = values.is_floating_point() and values.element_size() < 4
@@ -106,13 +111,13 @@ def _is_missing(label: Any) -> bool:
 
 
 def as_labels(name: str, values: ArrayLike) -> Array:
-    """`values` as an array of any type, with no entry missing."""
+    """`values` as an array of any type, with no entry missing or changed."""
     given = unwrapped(name, values)
     labels = entries = _as_numpy(name, given)
     if labels.dtype.kind in "biu":
         return labels
-    if labels.dtype.kind == "T" or (labels.dtype.kind in "SU" and isinstance(given, list | tuple)):
-        entries = np.asarray(given, object)  # among words, NumPy would spell NaN out as one
+    if labels.dtype.kind == "T" or isinstance(given, list | tuple):
+        entries = np.asarray(given, object)  # NumPy spells numbers and NaN out among words
     missing = _each(_is_missing, entries) if entries.dtype == object else entries != entries
     refuse_entries(name, entries, missing, "hold no NaN or missing value")
-    return labels
+    return labels if entries is labels or (labels == entries).all() else entries

@@ -3,19 +3,21 @@ import pytest
 from kernels import cpus
 
 V1 = "4:memory:/a\n2:cpu,cpuacct:/docker/a\n0::/"
+V1_CPU = "cpu,cpuacct/cpu.cfs"
 
 
 @pytest.mark.parametrize(
     ("groups", "files", "expected"),
     [
         (None, {}, 64),
+        ("0::/", {"cpu.max": ""}, 64),
         ("0::/", {"cpu.max": "200000 100000"}, 2),
         ("0::/", {"cpu.max": "max 100000"}, 64),
         ("0::/", {"cpu.max": "50000 100000"}, 1),
         ("0::/", {"cpu.max": "9900000 100000"}, 64),
         ("0::/pod/app", {"pod/cpu.max": "250000 100000", "pod/app/cpu.max": "max 100000"}, 3),
-        (V1, {"cpu/cpu.cfs_quota_us": "200000", "cpu/cpu.cfs_period_us": "100000"}, 2),
-        (V1, {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 64),
+        (V1, {f"{V1_CPU}_quota_us": "200000", f"{V1_CPU}_period_us": "100000"}, 2),
+        (V1, {f"{V1_CPU}_quota_us": "-1", f"{V1_CPU}_period_us": "100000"}, 64),
     ],
 )
 def test_a_quota_limits_the_cpus(monkeypatch, tmp_path, groups, files, expected):

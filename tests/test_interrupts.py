@@ -108,6 +108,20 @@ assert os.wait()[1] == 0
     assert python("-c", START + script, NUMBA_CACHE_DIR=tmp_path).stdout == "[[0 1]]\n"
 
 
+def test_a_first_call_imports_nothing_that_a_fork_could_catch_half_done(python):
+    script = """
+import sys
+from numba.core.compiler_lock import global_compiler_lock
+def watch(what, details):
+    if what == "import" and not global_compiler_lock.is_locked():
+        print(details[0])
+rows = np.ones((5, 3))
+sys.addaudithook(watch)
+kernels.knn(rows, rows, 1)
+"""
+    assert python("-c", START + script).stdout == ""
+
+
 def test_exit_from_a_progress_callback(python):
     script = """
 import sys

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from benchmarks import __main__ as suite
-from experiments import classify, knn_mnist, knn_text, softmax_hangul
+from experiments import classify, knn_mnist, knn_text, softmax_hangul, to_text
 from experiments.data.bundled import mnist_part
 
 RESULTS = Path(__file__).parent / "released" / "results_a856348.json"
@@ -36,6 +36,11 @@ def test_a_glob_after_plot_loses_no_picture(command, pictures):
     assert "is an input" in refused(command, pictures[0], classify, *flags, *pictures)
     command(classify, *flags, pictures[1])
     assert Image.open(pictures[0]).width > 1000
+    for _ in range(2):  # the figure is now no picture of the folder
+        assert "a.png" not in command(classify, pictures[0].parent, "--plot", pictures[0])
+    assert "is an input" in refused(
+        command, pictures[1], to_text, pictures[1], pictures[1], "--force"
+    )
 
 
 @pytest.mark.parametrize("suffix", [".png", ".jpg", ".svg", ".pdf"])
@@ -65,6 +70,20 @@ def test_a_report_replaces_only_a_report(command, tmp_path, suffix):
         assert "--force" in refused(command, path, *flags)
     command(*flags, "--force")
     assert path.read_bytes() == report
+
+
+def test_a_failed_write_keeps_the_earlier_report(command, tmp_path, monkeypatch):
+    path = tmp_path / "report.md"
+    command(suite, "report", RESULTS, "-o", path)
+    monkeypatch.setattr("os.replace", Mock(side_effect=OSError("the disk is full")))
+    assert "full" in refused(command, path, suite, "report", RESULTS, "-o", path)
+    assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("text", ["id,label\n1,2\n3,4\n", "\N{NO-BREAK SPACE}\n\f\n"])
+def test_a_table_without_pixels_is_no_bug(command, tmp_path, text):
+    (tmp_path / "a.csv").write_text(text, "utf-8")
+    assert "a.csv" in command(knn_mnist, "--data", tmp_path / "a.csv", status=2)
 
 
 def test_a_report_replaces_no_results(command, tmp_path):

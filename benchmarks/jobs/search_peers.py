@@ -7,6 +7,7 @@ from typing import Any
 from unittest import mock
 
 import numpy as np
+from threadpoolctl import threadpool_info
 
 import kernels
 from benchmarks.jobs import Array, Call, Settings, Skip, search_numpy
@@ -95,11 +96,11 @@ def pykdtree_search(case: Search) -> Settings:
 
 def _import_faiss() -> Any:
     """Its own OpenBLAS is too old to know new CPUs, so it is told the kernel that NumPy's chose."""
-    from experiments.runner.blas import loaded_blas
-
-    kernel = loaded_blas().get("numpy", "").split()
-    chosen = {"OPENBLAS_CORETYPE": kernel[-1]} if "openblas" in kernel else {}
-    with mock.patch.dict(os.environ, chosen):
+    variables = {}
+    for library in threadpool_info():
+        if library["internal_api"] == "openblas" and "numpy" in library["filepath"]:
+            variables["OPENBLAS_CORETYPE"] = library["architecture"]
+    with mock.patch.dict(os.environ, variables):
         import faiss
     return faiss
 

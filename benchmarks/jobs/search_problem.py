@@ -13,6 +13,7 @@ from benchmarks.jobs.data import query_and_point_rows
 
 _SCIPY_NAMES = {"manhattan": "cityblock", "hamming": "cityblock"}
 _ENTRIES_AT_ONCE = 1 << 22
+_FLOAT32_SUM = 1e-6  # its error, relative to its terms
 
 
 @dataclass
@@ -98,14 +99,25 @@ def _true_nearest(case: Search) -> Array:
     return np.sort(_distances_to(case, found))
 
 
+def _allowed_error(case: Search) -> Array:
+    """In each true distance: what rounding could confuse, in a peer's float32 if that is enough."""
+    truth = case.nearest
+    if case.bits or case.points.dtype == np.float64:
+        return 1e-9 * truth
+    if case.metric != "euclidean":
+        return _FLOAT32_SUM * np.maximum(truth, 1)
+    # A product errs with the rows' lengths. Where that swamps the distance, the answer is wrong.
+    squares = np.einsum("ij,ij->i", case.queries, case.queries, dtype=float)[:, None]
+    return truth * np.minimum(_FLOAT32_SUM * (1 + squares / (truth**2 + 1e-100)), 1e-4)
+
+
 def are_nearest(case: Search, answer: Any) -> bool:
-    """Judged by distance, so that any order of ties is right. Peers in float32 may round."""
+    """Judged by distance, so that any order of ties is right."""
     indices, truth = np.asarray(answer), case.nearest
     if indices.shape != truth.shape or not 0 <= indices.min() <= indices.max() < len(case.points):
         return False
-    distinct = bool(np.diff(np.sort(indices)).all())
-    rounding = 1e-9 if case.bits or case.points.dtype == np.float64 else 1e-4
-    return distinct and np.allclose(_distances_to(case, indices), truth, rtol=rounding, atol=0)
+    errors = abs(_distances_to(case, indices) - truth)
+    return bool(np.diff(np.sort(indices)).all() and (errors <= _allowed_error(case)).all())
 
 
 def are_distances(case: Search, answer: Any) -> bool:

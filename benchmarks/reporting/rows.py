@@ -152,10 +152,13 @@ def as_csv(record: Record) -> str:
 
 
 def is_csv(content: bytes) -> bool:
-    """Whether `as_csv` could have written this. A user's notes would add cells or lines."""
+    """Whether `as_csv` could have written this. Notes would add cells, lines or reasons."""
     with suppress(csv.Error):
         lines = list(csv.reader(io.StringIO(content.decode(errors="replace"))))
         return tuple(lines[0]) == _CSV_COLUMNS and all(
-            len(line) == len(_CSV_COLUMNS) and line[2] in STATUSES for line in lines[1:]
+            len(line) == len(_CSV_COLUMNS)
+            and line[2] in STATUSES
+            and (line[2] == OK) != bool(line[3])
+            for line in lines[1:]
         )
     return False

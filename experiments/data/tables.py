@@ -40,7 +40,7 @@ def _lines(text: io.TextIOWrapper, path: str) -> Iterator[Line]:
             raise DataError(
                 f"{path}, line {number}: is not a line of UTF-8 text of any usual length"
             )
-        if line.strip(' \t\n,;|"'):
+        if line.strip(' \t\n,;|"').strip():
             yield number, line.strip(" \n").removeprefix("# ").rstrip(",;|\t ")
 
 
@@ -119,6 +119,8 @@ def _layout(head: list[Line], path: str) -> tuple[_Layout, list[Line]]:
         )
     label = named[0] if named else _label_by_content(rows[start:], (used[0], used[-1]), path)
     used.remove(label)
+    if not used:
+        raise DataError(f"{path}: has labels but no pixels")
     positions = {c: list(map(int, re.findall(r"\d{1,9}", header[c]))) for c in used if header}
     if (
         positions

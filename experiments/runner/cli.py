@@ -21,6 +21,7 @@ from experiments.runner.report import Report
 from experiments.runner.timing import CompileNotice
 
 BAD_INPUT = 2
+FIGURE = "figure"  # the kind of output that --plot writes
 _MOST_THREADS = 1024
 _PLOT_FORMATS = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 _NOT_BUGS = kernels.InputError, kernels.DivergenceError, kernels.DeviceError, OSError, MemoryError
@@ -49,8 +50,6 @@ def _plot_file(text: str) -> Path:
     path = Path(text)
     if path.suffix.lower() not in _PLOT_FORMATS:
         raise argparse.ArgumentTypeError(f"{text} must end in one of {', '.join(_PLOT_FORMATS)}")
-    if not path.parent.is_dir():
-        raise argparse.ArgumentTypeError(f"the folder {path.parent} does not exist")
     return path
 
 
@@ -65,16 +64,18 @@ _FLAGS: dict[str, dict[str, Any]] = {
     "seed": {"type": number(int, 0), "default": 0, "metavar": "N", "help": "of all chance (0)"},
     "full": {"action": "store_true", "help": "run slow references whole, not on a slice"},
     "plot": {"type": _plot_file, "metavar": "FILE", "help": "save a figure"},
-    "force": {"action": "store_true", "help": "let the output replace a file of another kind"},
     "json": {"action": "store_true", "help": "print JSON only"},
 }
+FORCE: dict[str, Any] = {"action": "store_true", "help": "let the output replace any other file"}
 
 
 def parser_for(module: str, description: str | None, without: Sequence[str] = ()) -> Parser:
     parser = Parser(prog=f"python -m {module}", description=description)
     for name, settings in _FLAGS.items():
-        if name not in without and not (name == "force" and "plot" in without):
+        if name not in without:
             parser.add_argument(f"--{name}", **settings)
+    if "plot" not in without:
+        parser.add_argument("--force", **FORCE)
     return parser
 
 
@@ -118,7 +119,7 @@ def plot_output(options: Any, *inputs: str | Path) -> Output | None:
     """Where `--plot` goes, checked before any work is done."""
     if not getattr(options, "plot", None):
         return None
-    output = Output(options.plot, "figure", options.force)
+    output = Output(options.plot, FIGURE, options.force)
     output.check(*inputs)
     return output
 

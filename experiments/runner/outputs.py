@@ -2,6 +2,7 @@
 
 An output ends with a *seal*: a comment with its kind and a checksum of all that comes before. So a
 picture, a README with a report pasted in, or a report that has been edited is never taken for one.
+CSV has no comments, so it is known by its shape.
 """
 
 import hashlib
@@ -10,6 +11,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from kernels.cache import write_atomically
 from kernels.errors import InputError
 
 
@@ -25,7 +27,7 @@ class Output:
         checksum = hashlib.sha256(content).hexdigest()[:16]
         return f"\n<!-- digitbench {self.kind} {checksum} -->\n".encode()
 
-    def _holds_an_earlier_one(self) -> bool:
+    def holds_an_earlier_one(self) -> bool:
         content = self.path.read_bytes()
         if self.recognises:
             return self.recognises(content)
@@ -34,11 +36,13 @@ class Output:
 
     def check(self, *inputs: str | Path) -> None:
         """Refuse to lose a file. Call it before long work too, to fail early."""
+        if not self.path.parent.is_dir():
+            raise InputError(f"the folder {self.path.parent} does not exist")
         if not self.path.is_file():
             return
         if any(os.path.exists(given) and self.path.samefile(given) for given in inputs):
             raise InputError(f"{self.path} is an input; the {self.kind} would overwrite it")
-        if not (self.force or not self.path.stat().st_size or self._holds_an_earlier_one()):
+        if not (self.force or not self.path.stat().st_size or self.holds_an_earlier_one()):
             raise InputError(
                 f"{self.path} exists and is not an earlier {self.kind}; "
                 "give another name, or --force to overwrite it"
@@ -46,4 +50,9 @@ class Output:
 
     def write(self, content: bytes) -> None:
         self.check()
-        self.path.write_bytes(content if self.recognises else content + self._seal(content))
+        exists = self.path.exists()
+        if exists and not self.path.is_file():  # a pipe or a device
+            self.path.write_bytes(content)
+            return
+        sealed = content if self.recognises else content + self._seal(content)
+        write_atomically(self.path.resolve(), sealed, self.path.stat().st_mode if exists else 0o666)

@@ -93,7 +93,9 @@ class DeviceRows:
 
 
 def on_device(name: str, given: Any) -> DeviceRows | None:
-    if getattr(given, "requires_grad", False):  # PyTorch hides the interface of such a tensor
+    if hasattr(given, "is_cuda"):  # PyTorch raises, where others would lack the interface
+        if not given.is_cuda:
+            return None
         given = given.detach()
     interface = getattr(given, "__cuda_array_interface__", None)
     if interface is None:

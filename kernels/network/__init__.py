@@ -8,7 +8,8 @@
     objective     the loss and gradient on a data set, shared among threads
     descent       full-batch gradient descent and Adam
     conjugate     conjugate gradients, for any function
-    checks        gradient checks for any function
+    checks        what a gradient check has found
+    differences   numerical derivatives of any function
     probing       numerical derivatives of every parameter of a network
 
 Threads first share the *rows*, to find each layer's activations and deltas, and then the

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 
 from kernels.arrays import Array, whole_number
 from kernels.errors import LogitOverflow
-from kernels.network.checks import Function, value_and_gradient
 from kernels.network.descent import DivergenceError, Fit, Progress
+from kernels.network.differences import Function, value_and_gradient
 from kernels.reading import as_array
 
 _SUFFICIENT_DECREASE, _FLAT_ENOUGH, _MOST_TRIALS = 0.01, 0.5, 20

@@ -149,7 +149,7 @@ def adam(
     progress: Progress | None = None,
     like_scikit_learn: bool = False,
 ) -> Fit:
-    """Mini-batch Adam (Kingma and Ba), which minimises `objective` at any batch size.
+    """Mini-batch Adam (Kingma and Ba). Each batch bears its share of the penalty.
 
     With `schedule="cosine"` the rate falls to zero over the run. An epoch's loss and accuracy are
     means over its batches as they were met.

@@ -88,7 +88,7 @@ class Objective:
         refuse_entries("targets", wanted, ~((wanted >= 0) & (wanted <= 1)), "be from 0 to 1")
         sizes = inputs.shape[1], *np.atleast_1d(hidden).tolist(), wanted.shape[1]
         self._network = Network(sizes, activation, output, dtype)
-        self._x, self.l2 = self.network._inputs(inputs), not_negative("l2", l2)
+        self._x, self.l2 = self.network._inputs(inputs), l2
         self._targets = padded(wanted, self.network.dtype)
         self._row_weights = _checked_row_weights(row_weights, len(inputs))
         self._spare: list[Work] = []
@@ -110,6 +110,14 @@ class Objective:
         return self._x
 
     @property
+    def l2(self) -> float:
+        return self._l2
+
+    @l2.setter
+    def l2(self, strength: float) -> None:
+        self._l2 = not_negative("l2", strength)
+
+    @property
     def size(self) -> int:
         """The length of `theta`."""
         return self.network.size
@@ -121,6 +129,7 @@ class Objective:
         self._evaluate(parameters, batch, self.l2, total, gradient)
         loss, _ = passes.totals(self.network._net, parameters, batch.scores, self.l2, total)
         if not math.isfinite(loss):
+            self.network._inputs(self.x)  # it is read in place, and may have changed
             raise self.network._overflow()
         return loss, self.network._unpad(gradient)
 

@@ -55,10 +55,14 @@ def _as_bytes(values: Array) -> Array | None:
     return None
 
 
+def _fit_bytes(integers: Array) -> bool:
+    return bool(0 <= integers.min(initial=0) <= integers.max(initial=0) <= 255)
+
+
 def _narrowest(matrix: Array) -> Array:
     if matrix.dtype.itemsize == 1:
         return frozen(matrix, np.int8 if matrix.dtype == np.int8 else np.uint8)
-    if matrix.dtype.kind in "iu" and 0 <= matrix.min(initial=0) <= matrix.max(initial=0) <= 255:
+    if matrix.dtype.kind in "iu" and _fit_bytes(matrix[:8]) and _fit_bytes(matrix):
         return frozen(matrix, np.uint8)
     values = frozen(matrix, np.float32 if np.can_cast(matrix.dtype, np.float32) else np.float64)
     whole = _as_bytes(values)

@@ -21,6 +21,7 @@ from kernels.simd.memory import (
 from kernels.simd.squares import transposed
 
 TIE_RULES = ("lowest", "nearest")
+_LARGEST_WEIGHT = 1e290  # sums of larger ones could overflow
 
 
 @kernel
@@ -77,6 +78,8 @@ def checked_weights(weights: ArrayLike, shape: tuple[int, ...]) -> Array:
     refuse_entries("weights", shares, ~(shares >= 0), "be zero or more")
     if (exact := np.isinf(shares)).any():
         shares = np.where(exact.any(axis=1, keepdims=True), exact, shares)
+    if shares.max(initial=0) > np.float64(_LARGEST_WEIGHT):
+        shares = np.ldexp(shares, -np.frexp(shares.max(axis=1, keepdims=True))[1])
     return frozen(shares, np.float64)
 
 

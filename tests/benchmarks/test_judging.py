@@ -64,6 +64,15 @@ def test_one_wrong_row_is_a_wrong_answer(row):
     assert not VOTE.is_right(labels, winners)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "uint8"])
+def test_the_narrow_gaps_of_wide_rows_hide_no_wrong_neighbour(dtype):
+    case = SEARCH.inputs(200, 1000, 784, dtype=dtype)
+    order, gaps = np.argsort(case.matrix), np.diff(np.log(np.sort(case.matrix)))[:, 2]
+    close = np.flatnonzero((gaps > 1e-5) & (gaps < 1e-4))[0]
+    order[close, 2] = order[close, 3]
+    assert not SEARCH.is_right(case, order[:, :3])
+
+
 def test_the_truth_is_computed_once_for_all_workers(monkeypatch):
     compute = Mock(wraps=search_problem._true_nearest)
     monkeypatch.setattr(search_problem, "_true_nearest", compute)
@@ -85,5 +94,5 @@ def test_the_quickest_setting_counts_only_if_it_is_right(monkeypatch):
         return lambda: (clock.append(clock.pop() + seconds), answer)[1]
 
     settings = {"slow": taking(9, True), "wrong": taking(0.1, False), "best": taking(0.2, True)}
-    assert quickest_right(settings, bool).setting == "best"
+    assert quickest_right(settings, bool).setting == "best (wrong with: wrong)"
     assert quickest_right({"wrong": settings["wrong"]}, bool) is None

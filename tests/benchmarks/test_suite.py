@@ -46,6 +46,7 @@ def test_what_is_absent_is_a_skip(monkeypatch):
     [
         ("import numpy as np\n", "import numpy as np  # a comment\n\n\n# and another\n", True),
         ('"""Top-k and voting."""', '"""Other words."""', True),
+        ("rows: int, k: int", "rows: object, k: object", True),
         ("default_rng(0)", "default_rng(1)", False),
     ],
 )
@@ -157,6 +158,11 @@ def test_text_stays_text_and_a_wrong_answer_gets_no_ratio(command, tmp_path):
         (lambda content: content.pop("format"), "other kind"),
         (lambda content: content.pop("measurements"), "lacks 'measurements'"),
         (lambda content: content["measurements"][0].update(rounds=[[-1]]), "no valid times"),
+        (lambda content: content["measurements"][0].update(rounds=[[10**400]]), "no valid times"),
+        (
+            lambda content: content["measurements"][0].update(compile_seconds=np.nan),
+            "seconds is nan",
+        ),
         (lambda content: content["measurements"][0].update(threads="two"), "threads is 'two'"),
     ],
 )
@@ -189,7 +195,10 @@ def noisy(path, seed, factor=1.0, control=1.0, **changes):
         ({"status": "wrong"}, "BROKEN", 1),
         ({"status": "skipped"}, "ok, then skipped", 1),
         ({"rounds": [[3.0], [3.0]]}, "too few rounds", 1),
-        ({"blas": {"numpy": "openblas Haswell"}}, "(openblas Zen, then openblas Haswell)", 0),
+        ({"blas": {"numpy": "openblas Haswell"}}, "Zen (numpy), then openblas Haswell", 0),
+        ({"blas": {"libmkl_rt.so": "mkl"}}, "Zen (numpy), then mkl", 0),
+        ({"rounds": [[3.0], [3.1], [0.99]]}, "unsteady", 1),
+        ({"factor": 3, "control": 1 / 3}, "unsteady", 1),
         ({"cpu": "other"}, "machines differ in cpu", 0),
     ],
 )
@@ -206,6 +215,9 @@ def test_a_case_that_went_missing_fails_the_gate_and_a_new_one_does_not(command,
     out = command(suite, "compare", VERSION_1, fewer, "--fail-on-regression", status=1)
     assert "ok, then missing" in out and "Could not be compared: 1" in out
     assert "are new" in command(suite, "compare", fewer, VERSION_1, "--fail-on-regression")
+    wrong = {"case": "new", "impl": "numba", "threads": 1, "status": "wrong"}
+    more = edited(tmp_path, lambda content: content["measurements"].append(wrong))
+    assert "BROKEN" in command(suite, "compare", VERSION_1, more, "--fail-on-regression", status=1)
 
 
 def test_the_pytest_face_and_its_json(python, command, tmp_path):

@@ -1,3 +1,5 @@
+import math
+
 import numpy as np
 import pytest
 
@@ -102,7 +104,6 @@ def test_noise_is_no_kink(seed, directions):
         lambda x: (max(x[0], 1), [0]),  # only a kink
         lambda x: (1e20 + x**2, [-50]),  # the change is lost in rounding
         lambda x: (1e20 + x**2, [0]),
-        lambda x: (1 + 1e-12 * x**2, 4e-12 * x),
     ],
 )
 def test_a_check_that_verified_nothing_does_not_pass(function):
@@ -112,12 +113,37 @@ def test_a_check_that_verified_nothing_does_not_pass(function):
 
 def test_a_minimum_can_be_verified():
     assert kernels.check_gradient(lambda x: (9 + x @ x, 2 * x), [1e-13, -1e-12]).passed
+    assert kernels.check_gradient(lambda x: (1e6, 0 * x), [1.0]).passed
+    assert not len(kernels.check_gradient(lambda x: (1e6 + x**3, 3 * x**2), [0.0]).wrong)
+    xor = kernels.Objective([[0, 0], [0, 1], [1, 0], [1, 1]], [[0], [1], [1], [0]], 4, l2=0.001)
+    theta = kernels.conjugate_gradient(xor, xor.network.random_theta(), 500).theta
+    assert xor.check_gradient(theta).passed and kernels.check_gradient(xor, theta).passed
+    a = np.random.default_rng(0).standard_normal((9, 3))
+    b = a @ [1.1, 2.2, 3.3]
+    assert kernels.check_gradient(
+        lambda x: (np.square(a @ x - b).sum(), 2 * (a @ x - b) @ a), [1.1, 2.2, 3.3]
+    )
+
+
+@pytest.mark.parametrize(
+    ("function", "point"),
+    [
+        (lambda x: (np.float32(x @ x + 1e4), 0 * x), [1.0, 2.0]),
+        (lambda x: (x @ x, [2 * x[0], -2]), [1e6, 1.0]),
+        (lambda x: (math.log(x[0]), 2 / x), [0.01]),
+    ],
+)
+def test_rounding_hides_no_wrong_entry(function, point):
+    assert len(kernels.check_gradient(function, point).wrong)
 
 
 IN_FLOAT32 = {
     "throughout": lambda x: ((np.float32(x) ** 2).sum(), 2 * np.float32(x)),
     "returned as float64": lambda x: (float((np.float32(x) ** 2).sum()), 2 * x),
     "summed in float64": lambda x: ((np.float32(x).astype(float) ** 2).sum(), 2 * x),
+    "then scaled in float64": lambda x: (float(np.float32(x @ x + 1e3)) / 3, 2 * x / 3),
+    "with a float64 penalty": lambda x: (float(np.float32(x @ x + 9)) + x @ x, 4 * x),
+    "float16": lambda x: (np.float16(x @ x), 2 * x),
     "large": lambda x: (1e5 + (np.float32(x) ** 2).sum(), 2 * x),
 }
 

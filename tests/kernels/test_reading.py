@@ -44,6 +44,7 @@ HOLDERS = {
     "nothing masked": lambda: np.ma.array(ROWS, mask=False),
     "needs gradients": lambda: tensor().requires_grad_(),
     "rows that need gradients": lambda: list(tensor().requires_grad_()),
+    "entries that need gradients": lambda: list(map(list, tensor().requires_grad_())),
     "bfloat16": lambda: tensor().bfloat16(),
     "JAX's bfloat16": lambda: ROWS.astype(pytest.importorskip("ml_dtypes").bfloat16),
 }
@@ -65,6 +66,7 @@ MASKED = np.ma.masked_equal(ROWS, 9)
         (lambda: sparse.csr_array(ROWS), "[Ss]parse"),
         (lambda: sparse.coo_matrix(ROWS), "[Ss]parse"),
         (lambda: tensor().to_sparse(), "sparse"),
+        (lambda: tensor().to_sparse_csr(), "sparse"),
         (lambda: MASKED, "masked"),
         (lambda: list(MASKED), "masked"),
         (
@@ -99,6 +101,7 @@ def bowl(x):
         lambda: kernels.check_gradient(lambda x: (x @ x, masked(2 * x)), [1.0, 2.0]),
         lambda: kernels.conjugate_gradient(bowl, masked([1.0, 2.0])),
         lambda: kernels.vote(masked([[1, 2]])),
+        lambda: kernels.knn_distortion([[masked([1, 2])] * 2], np.ones((2, 2, 2)), 1),
         lambda: kernels.vote([[1, 2]], masked([[1, 2]])),
         lambda: KNeighborsClassifier(1).fit(ROWS, masked(LABELS)),
         lambda: KNeighborsClassifier(1).fit(ROWS, LABELS).predict(MASKED),
@@ -127,6 +130,13 @@ def test_missing_labels_are_refused(labels):
         kernels.vote([labels] if isinstance(labels, list) else labels[None])
     with pytest.raises(kernels.InputError, match=r"missing.*y\[1\]"):
         KNeighborsClassifier(1).fit(ROWS[:3], labels)
+
+
+def test_votes_are_neither_rounded_nor_overflowed():
+    assert kernels.vote([[2**63 + 1, 2**63 + 1, -1]]).tolist() == [2**63 + 1]
+    assert kernels.vote([[1, 1, 2, 2, 2]] * 2, [[1e308] * 5, [1e-320] * 5]).tolist() == [2, 2]
+    with pytest.raises(kernels.InputError, match="comparable"):
+        kernels.vote([[1, 1, "a"]])
 
 
 def test_the_word_nan_is_a_label():
