@@ -20,15 +20,17 @@ class _Model:
         self.x, self.targets, self.test_x = map(load, (task.x, task.targets, task.test_x))
         layers = task.network.layers(task.theta)
         self.start = [load(part) for layer in layers for part in (layer[:-1], layer[-1])]
-        if one_dnn:  # it takes a row of weights per output, and inputs of its own type
+        if one_dnn:  # it takes a row of weights per output
             self.start = [part.t().contiguous() for part in self.start]
-            self.x = self.x.to_mkldnn()
+
+    def own(self, x: Any) -> Any:
+        """`x` as the product wants it."""
+        return x.to_mkldnn() if self.one_dnn and not x.is_mkldnn else x
 
     def linear(self, x: Any, weights: Any, biases: Any) -> Any:
         if not self.one_dnn:
             return self.torch.addmm(biases, x, weights)
-        own = x if x.is_mkldnn else x.to_mkldnn()
-        return self.torch.nn.functional.linear(own, weights, biases).to_dense()
+        return self.torch.nn.functional.linear(self.own(x), weights, biases).to_dense()
 
     def fresh(self) -> list[Any]:
         return [part.clone().requires_grad_() for part in self.start]
@@ -63,21 +65,19 @@ def _with_each_product(make: Callable[[_Model], Call], task: Any) -> Settings:
 
 
 def _forward(model: _Model) -> Call:
-    return lambda: model.probabilities(model.logits(model.start, model.x)).numpy()
+    x = model.own(model.x)
+    return lambda: model.probabilities(model.logits(model.start, x)).numpy()
 
 
 def _backward(model: _Model) -> Call:
-    parts = model.fresh()
+    parts, x = model.fresh(), model.own(model.x)
 
     def call() -> Any:
-        loss = model.loss(parts, model.x, model.targets)
+        loss = model.loss(parts, x, model.targets)
         slopes = (part.numpy() for part in model.torch.autograd.grad(loss, parts))
         return loss.item(), tuple(part.T if model.one_dnn else part for part in slopes)
 
     return call
-
-
-forward, backward = partial(_with_each_product, _forward), partial(_with_each_product, _backward)
 
 
 def descent(task: Any) -> Call:
@@ -99,11 +99,10 @@ def descent(task: Any) -> Call:
     return call
 
 
-def training(task: Any) -> Call:
+def _training(model: _Model) -> Call:
     from experiments.runner.contest import no_progress
 
-    model = _Model(task)
-    labels = model.targets.argmax(1)
+    task, labels = model.task, model.targets.argmax(1)
 
     def call() -> Any:
         parts = model.fresh()
@@ -118,3 +117,8 @@ def training(task: Any) -> Call:
         return model.logits(parts, model.test_x).detach().numpy()
 
     return call
+
+
+forward, backward, training = (
+    partial(_with_each_product, make) for make in (_forward, _backward, _training)
+)

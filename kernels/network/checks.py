@@ -93,4 +93,6 @@ class GradientCheck:
             f"  {e.name}: numeric {e.numeric:.9g}, analytic {e.analytic:.9g}"
             for e in self.worst(min(wrong, 5))
         )
-        return "\n".join([head, *lines])
+        is_flat = wrong and not self.numeric[self.wrong].any()
+        hint = ["The value did not move. Is it computed in float32?"] if is_flat else []
+        return "\n".join([head, *lines, *hint])

@@ -93,9 +93,11 @@ class _Line(NamedTuple):
     def _after_a_blind_agreement(self, first: _Slope) -> _Slope:
         """Rounding hid the value's change, so try a step that shows it."""
         far = self._far_slope(_RUNG**2)
-        # The bend covers a kink on the way, and half the step shows what a curve adds.
-        curve = far.error(self._far_slope(_RUNG**2 / 2).numeric) if far.numeric else 0.0
-        far = far._replace(allowed=far.allowed + far.bend + 2 * curve)
+        if far.numeric or far.bend:
+            # Half the step shows what a curve adds, and a kink by a bend that does not halve.
+            half = self._far_slope(_RUNG**2 / 2)
+            shape = 4 * far.error(half.numeric) + 2 * abs(far.bend - 2 * half.bend)
+            far = far._replace(allowed=far.allowed + shape)
         is_news = far.error(self.claimed) > far.allowed or far.allowed < first.allowed
         return far if is_news else first
 

@@ -111,6 +111,14 @@ def test_a_check_that_verified_nothing_does_not_pass(function):
     assert not check and not len(check.wrong) and "nothing verified" in str(check)
 
 
+def test_a_longer_step_sees_past_a_large_constant():
+    assert kernels.check_gradient(lambda x: (1e10 + x @ x, 2 * x), [1.0, 2.0]).passed
+    assert len(kernels.check_gradient(lambda x: (1e10 + x @ x, 2.1 * x), [1.0, 2.0]).wrong) == 2
+    for gap in np.linspace(0.001, 0.03, 30):  # a kink that only the longer step meets
+        assert not len(kernels.check_gradient(lambda x: (max(x[0], 0), [0]), [-gap]).wrong)
+    assert "float32" in str(kernels.check_gradient(lambda x: (np.float32(1e9 + x), [1]), [1.0]))
+
+
 def test_a_minimum_can_be_verified():
     assert kernels.check_gradient(lambda x: (9 + x @ x, 2 * x), [1e-13, -1e-12]).passed
     assert kernels.check_gradient(lambda x: (1e6, 0 * x), [1.0]).passed
