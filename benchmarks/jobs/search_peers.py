@@ -48,22 +48,23 @@ def numpy_search(case: Search) -> Settings:
     return numpy_settings(len(case.queries), make)
 
 
-def classifier_search(kind: Any, case: Search, **settings: Any) -> Call:
+def classifier_search(kind: Any, case: Search, load: Any = np.asarray, **settings: Any) -> Call:
     model = kind(case.k, metric=case.metric, n_jobs=kernels.thread_count(), **settings)
     labels = np.arange(len(case.points)) % 2
     return case.call(
-        lambda: model.fit(case.points, labels),
-        lambda fitted: fitted.kneighbors(case.queries, return_distance=False),
+        lambda: model.fit(load(case.points), labels),
+        lambda fitted: fitted.kneighbors(load(case.queries), return_distance=False),
     )
 
 
 def sklearn_search(case: Search) -> Settings:
+    """Only floats take its fast path."""
     from sklearn.neighbors import KNeighborsClassifier
 
     case.only("euclidean", "manhattan", "cosine")
     suits_a_tree = case.points.shape[1] <= _WIDEST_TREE and case.metric != "cosine"
     return {
-        algorithm: classifier_search(KNeighborsClassifier, case, algorithm=algorithm)
+        algorithm: classifier_search(KNeighborsClassifier, case, _floats, algorithm=algorithm)
         for algorithm in ["kd_tree"] * suits_a_tree + ["brute"]
     }
 
