@@ -16,6 +16,7 @@ from benchmarks.jobs.search_problem import Search, true_matrix
 _LEAF_SIZES = (10, 32)
 _WIDEST_TREE = 15  # columns, as in scikit-learn
 _FAISS_THRESHOLD = 128_000  # queries x columns, below which FAISS keeps off BLAS by default
+_FAISS_BATCH = 4000  # queries; much larger batches take half as long again for each
 
 
 def numpy_settings(rows: int, make: Callable[[int, int], Call]) -> Settings:
@@ -139,15 +140,16 @@ def faiss_search(case: Search) -> Settings:
         faiss.normalize_L2(points)
         return points
 
-    def search(threshold: int, points: Array) -> Array:
+    def search(threshold: int, batch: int, points: Array) -> Array:
         faiss.cvar.distance_compute_blas_threshold = threshold
-        kind = kinds.get(case.metric, faiss.METRIC_L2)
-        return faiss.knn(_floats(case.queries), points, case.k, kind)[1]
+        kind, starts = kinds.get(case.metric, faiss.METRIC_L2), range(0, len(case.queries), batch)
+        batches = (_floats(case.queries[start : start + batch]) for start in starts)
+        return np.vstack([faiss.knn(queries, points, case.k, kind)[1] for queries in batches])
 
-    thresholds = {"default threshold": _FAISS_THRESHOLD}
-    if case.queries.size < _FAISS_THRESHOLD and case.metric != "manhattan":
-        thresholds["always BLAS"] = 0
-    return {name: case.call(build, partial(search, least)) for name, least in thresholds.items()}
+    choices = {"defaults": (_FAISS_THRESHOLD, len(case.queries))}
+    if case.metric != "manhattan":
+        choices[f"always BLAS, batches of {_FAISS_BATCH}"] = 0, _FAISS_BATCH
+    return {name: case.call(build, partial(search, *choice)) for name, choice in choices.items()}
 
 
 def panorama_search(case: Search) -> Call:

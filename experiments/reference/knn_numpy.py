@@ -6,7 +6,8 @@ import numpy as np
 
 from experiments.data.dataset import Array
 
-_CHUNK_ENTRIES = 1 << 24
+_PRODUCT_ENTRIES = 1 << 25  # many queries repay BLAS for packing the points
+_CACHED_ENTRIES = 1 << 18
 
 
 def top_k(distances: Array, k: int) -> Array:
@@ -25,7 +26,7 @@ def top_k(distances: Array, k: int) -> Array:
 
 
 def squared_distances(queries: Array, points: Array) -> Iterator[Array]:
-    """For a chunk of queries at a time. Exact for bytes; for floats the formula can cancel."""
+    """For a few queries at a time. Exact for bytes; for floats the formula can cancel."""
     exact = queries.dtype == points.dtype == np.uint8
     centre = (int(max(points.max(), queries.max())) + 1) // 2 if exact else 0
     # Centred, sums of whole numbers stay where float32 is exact.
@@ -34,21 +35,26 @@ def squared_distances(queries: Array, points: Array) -> Iterator[Array]:
     sums = np.int32 if small else dtype
     stored = np.subtract(points, centre, dtype=dtype)
     stored_norms = np.einsum("ij,ij->i", stored, stored).astype(sums)
-    rows = max(1, _CHUNK_ENTRIES // len(points))
+    rows, few = (max(1, entries // len(points)) for entries in (_PRODUCT_ENTRIES, _CACHED_ENTRIES))
+    buffer = np.empty((min(rows, len(queries)), len(points)), dtype)
     for start in range(0, len(queries), rows):
         chunk = np.subtract(queries[start : start + rows], centre, dtype=dtype)
-        distances = ((-2 * chunk) @ stored.T).astype(sums, copy=False)
-        distances += stored_norms
-        distances += np.einsum("ij,ij->i", chunk, chunk).astype(sums)[:, None]
-        yield distances
+        products = np.matmul(-2 * chunk, stored.T, out=buffer[: len(chunk)])
+        norms = np.einsum("ij,ij->i", chunk, chunk).astype(sums)[:, None]
+        for at in range(0, len(chunk), few):
+            distances = products[at : at + few].astype(sums)
+            distances += stored_norms
+            distances += norms[at : at + few]
+            yield distances
 
 
 def nearest(queries: Array, points: Array, k: int, done: Callable[[int], None]) -> Array:
-    found: list[Array] = []
+    found, count = np.empty((len(queries), k), np.int64), 0
     for distances in squared_distances(queries, points):
-        found.append(top_k(distances, k))
-        done(sum(map(len, found)))
-    return np.concatenate(found)
+        found[count : count + len(distances)] = top_k(distances, k)
+        count += len(distances)
+        done(count)
+    return found
 
 
 def vote(labels: Array, ties: str) -> Array:
