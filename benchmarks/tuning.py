@@ -33,12 +33,12 @@ def _tried(setting: str, call: Call) -> Trial:
 
 
 def _steady_seconds(trial: Trial) -> float:
-    """A short first call is mostly warming up, so it is repeated."""
+    """A first call may be mostly warming up, so each setting is called again."""
     samples: list[float] = []
     wait_until_idle()
-    while trial.seconds < 1 and sum(samples) < _TRIAL_SECONDS and len(samples) < _MOST_CALLS:
+    while sum(samples) < _TRIAL_SECONDS and len(samples) < _MOST_CALLS:
         samples.append(_tried(trial.setting, trial.call).seconds)
-    return statistics.median(samples or [trial.seconds])
+    return statistics.median(samples)
 
 
 def quickest_right(settings: Settings, is_right: Callable[[Any], bool]) -> Trial | None:

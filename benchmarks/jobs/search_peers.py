@@ -186,18 +186,21 @@ def _torch_search(case: Search, product: str, entries: int) -> Call:
         parts = (part.int() for part in points.split(1024))
         return points, torch.cat([(part * part).sum(1, dtype=part.dtype) for part in parts])
 
-    def scores(chunk: Any, points: Any, norms: Any) -> Any:
+    def scores(chunk: Any, points: Any, norms: Any, buffer: Any) -> Any:
+        out = buffer[: len(chunk)]
         if case.metric == "manhattan":
             return torch.cdist(chunk, points, p=1)
         if product == "int8":
-            return torch.add(norms, torch._int_mm(chunk, points.T), alpha=-2)
+            return torch.add(norms, torch._int_mm(chunk, points.T, out=out), alpha=-2, out=out)
         if product == "oneDNN":
             return torch.ops.mkldnn._linear_pointwise(-2 * chunk, points, norms, "none", [], "")
-        return torch.addmm(norms, chunk, points.T, alpha=-2)
+        return torch.addmm(norms, chunk, points.T, alpha=-2, out=out)
 
     def search(built: tuple[Any, Any]) -> Array:
         chunks = load(case.queries).split(max(16, entries // len(case.points)))
-        return torch.cat([scores(c, *built).topk(case.k, largest=False)[1] for c in chunks]).numpy()
+        buffer = built[1].new_empty(len(chunks[0]), len(case.points))  # fresh memory is slow
+        found = [scores(chunk, *built, buffer).topk(case.k, largest=False)[1] for chunk in chunks]
+        return torch.cat(found).numpy()
 
     return case.call(build, search)
 
@@ -211,7 +214,7 @@ def torch_search(case: Search) -> Settings:
     if case.metric != "manhattan" and case.points.itemsize < 8:
         products += ["oneDNN"] * torch.backends.mkldnn.is_available()
         products += ["int8"] * (case.metric == "euclidean" and case.points.itemsize == 1)
-    # The smaller chunks of scores reuse their memory; the larger repay packing wide points.
+    # The smaller chunks of scores stay in cache; the larger repay packing wide points.
     sizes = {min(size, len(case.queries) * len(case.points)) for size in (6_000_000, 48_000_000)}
     return {
         f"{product} product, {size:,} scores at once": _torch_search(case, product, size)

@@ -42,7 +42,7 @@ def squared_distances(queries: Array, points: Array) -> Iterator[Array]:
         products = np.matmul(-2 * chunk, stored.T, out=buffer[: len(chunk)])
         norms = np.einsum("ij,ij->i", chunk, chunk).astype(sums)[:, None]
         for at in range(0, len(chunk), few):
-            distances = products[at : at + few].astype(sums)
+            distances: Array = products[at : at + few].astype(sums)
             distances += stored_norms
             distances += norms[at : at + few]
             yield distances
