@@ -72,13 +72,12 @@ def test_work_that_cannot_be_interrupted_is_noticed(python, job):
     assert not python("-c", START + ENDLESS_TASKS + LONG_WORK[job] + INTERRUPT, status=3).stdout
 
 
-@pytest.mark.parametrize("registration", [100, 200])
-def test_ctrl_c_while_numba_fills_its_tables_does_no_harm(python, tmp_path, registration):
-    script = f"""
+def test_ctrl_c_while_numba_fills_its_tables_does_no_harm(python, tmp_path):
+    script = """
 from numba.core.typing.context import BaseContext
 insert, calls = BaseContext.insert_global, iter(range(10**9))
 def interrupting(*arguments):
-    if next(calls) == {registration}:
+    if next(calls) == 200:  # well into the tables, where what is skipped is lost
         signal.raise_signal(signal.SIGINT)
     return insert(*arguments)
 BaseContext.insert_global = interrupting
