@@ -1,6 +1,5 @@
 """What the machine is, and the most that it can do."""
 
-import os
 import platform
 import subprocess
 from contextlib import suppress
@@ -51,12 +50,6 @@ AVX2_ONLY = {
 }
 _ROWS, _DEPTH, _REPEATS = 12, 256, 1500
 _BYTES = target.REGISTER_BYTES
-
-
-def allowed_cpus() -> list[int]:
-    if hasattr(os, "sched_getaffinity"):
-        return sorted(os.sched_getaffinity(0))
-    return list(range(os.cpu_count() or 1))
 
 
 def thread_limits(count: int) -> dict[str, str]:

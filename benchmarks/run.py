@@ -29,7 +29,7 @@ def _inherited(threads: int, cache: str | None) -> Iterator[None]:
         variables["NUMBA_CACHE_DIR"] = cache
     with mock.patch.dict(os.environ, variables), ExitStack() as stack:
         if hasattr(os, "sched_setaffinity"):
-            cpus = machine.allowed_cpus()
+            cpus = sorted(os.sched_getaffinity(0))
             os.sched_setaffinity(0, cpus[:threads])
             stack.callback(os.sched_setaffinity, 0, cpus)
         yield

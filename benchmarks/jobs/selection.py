@@ -27,14 +27,16 @@ def matrix(
 def numpy_top_k(case: Matrix) -> Settings:
     from experiments.reference.knn_numpy import top_k
 
-    def in_chunks(chunk: int, threads: int) -> Call:
-        def select(rows: slice) -> Array:
-            return search_numpy.top_k(case.values[rows], case.k)
+    def select(rows: slice) -> Array:
+        return search_numpy.top_k(case.values[rows], case.k)
 
-        return lambda: np.vstack(search_numpy.in_chunks(select, len(case.values), chunk, threads))
+    def on_threads(threads: int) -> Call:
+        return lambda: np.vstack(search_numpy.in_chunks(select, count, count, threads))
 
-    rows, most = len(case.values), kernels.thread_count()
-    by_threads = {f"groups, {n} threads": in_chunks(rows, n) for n in {1, min(most, rows)}}
+    count = len(case.values)
+    by_threads = {
+        f"groups, {n} threads": on_threads(n) for n in {1, min(kernels.thread_count(), count)}
+    }
     return by_threads | {"reference": lambda: top_k(*case)}
 
 
