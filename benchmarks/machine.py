@@ -12,10 +12,10 @@ import numpy as np
 
 import kernels
 from experiments.runner.timing import timed
-from kernels.arrays import Array, aligned_zeros
-from kernels.cpus import usable_cpus
 from kernels.jit import inline, kernel
-from kernels.parallel import run_all
+from kernels.runtime.arrays import Array, aligned_zeros
+from kernels.runtime.cpus import usable_cpus
+from kernels.runtime.parallel import run_all
 from kernels.search import steps
 from kernels.simd import target
 from kernels.simd.arithmetic import fma

@@ -6,8 +6,8 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from kernels.cache import write_atomically
-from kernels.errors import InputError
+from kernels.runtime.cache import write_atomically
+from kernels.runtime.errors import InputError
 
 FORMAT, VERSION = "digitbench-results", 1
 STATUSES = OK, WRONG, SKIPPED, FAILED = "ok", "wrong", "skipped", "failed"

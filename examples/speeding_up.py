@@ -11,7 +11,7 @@ import kernels
 from experiments.runner.cli import equal_threads
 from experiments.runner.report import table
 from experiments.runner.timing import duration, steady_times, three_digits
-from kernels.arrays import Array
+from kernels.runtime.arrays import Array
 
 
 def python_loops(queries: list[list[int]], points: list[list[int]]) -> list[int]:

@@ -19,7 +19,7 @@ from experiments.pictures.opening import open_picture
 from experiments.runner import cli, plots
 from experiments.runner.outputs import Output
 from experiments.runner.report import table
-from kernels.parallel import run_all
+from kernels.runtime.parallel import run_all
 
 PARSER = cli.parser_for("experiments.classify", __doc__, without=["impl", "data", "seed", "full"])
 PARSER.add_argument("files", nargs="+", metavar="FILE", help="pictures, text digits or folders")

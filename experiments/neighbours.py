@@ -17,8 +17,8 @@ from experiments.runner.contest import (
     run_contest,
 )
 from experiments.runner.report import Report, errors_text, table
-from kernels.errors import InputError
-from kernels.search.distortion import SHORTLIST
+from kernels.images.distortion import SHORTLIST
+from kernels.runtime.errors import InputError
 
 
 def add_flags(parser: Parser) -> Parser:

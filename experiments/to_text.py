@@ -11,7 +11,7 @@ from experiments.pictures.framing import like_the_book, read_ink
 from experiments.pictures.opening import open_picture
 from experiments.runner import cli
 from experiments.runner.outputs import Output
-from kernels.errors import InputError
+from kernels.runtime.errors import InputError
 
 PARSER = cli.Parser(prog="python -m experiments.to_text", description=__doc__)
 PARSER.add_argument("picture", type=Path)

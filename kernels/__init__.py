@@ -13,16 +13,16 @@ Nothing here reads a data file or prints, and nothing compiles until it is first
 """
 
 from kernels.cuda.index import DeviceError
-from kernels.errors import InputError
+from kernels.images.distortion import knn_distortion
 from kernels.network.checks import GradientCheck
 from kernels.network.conjugate import conjugate_gradient
 from kernels.network.descent import DivergenceError, Fit, adam, gradient_descent
 from kernels.network.differences import check_gradient
 from kernels.network.model import Network
 from kernels.network.objective import Objective
-from kernels.parallel import thread_count, threads
+from kernels.runtime.errors import InputError
+from kernels.runtime.parallel import thread_count, threads
 from kernels.search.bits import Bits, pack_bits
-from kernels.search.distortion import knn_distortion
 from kernels.search.index import Index, knn, knn_self, pairwise_distances
 from kernels.search.smallest import top_k
 from kernels.search.voting import vote

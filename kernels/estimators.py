@@ -29,10 +29,10 @@ except ModuleNotFoundError as error:
     ) from error
 
 import kernels
-from kernels.arrays import Array, compilable, not_negative, one_of, whole_number
-from kernels.errors import InputError
-from kernels.finite import check_finite
-from kernels.reading import as_array, as_labels, unrounded, unwrapped
+from kernels.runtime.arrays import Array, compilable, not_negative, one_of, whole_number
+from kernels.runtime.errors import InputError
+from kernels.runtime.finite import check_finite
+from kernels.runtime.reading import as_array, as_labels, unrounded, unwrapped
 from kernels.search.index import DEVICES
 from kernels.search.metrics import METRICS
 from kernels.search.rows import LARGEST

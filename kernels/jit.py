@@ -10,9 +10,9 @@ import numpy.ma  # noqa: F401 (Numba's late import of it holds a lock that a for
 from numba.core import codegen, compiler, types
 from numba.core.compiler_lock import global_compiler_lock
 
-from kernels.cache import cache_for
-from kernels.errors import InputError
-from kernels.interrupts import deliver_held_interrupt, interrupts_held
+from kernels.runtime.cache import cache_for
+from kernels.runtime.errors import InputError
+from kernels.runtime.interrupts import deliver_held_interrupt, interrupts_held
 
 # No fast-math: the exactness proofs rely on IEEE rounding. Kernels never allocate, so they run
 # without Numba's reference counting.

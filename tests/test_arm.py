@@ -20,9 +20,9 @@ def cross_compile(dispatcher, *arguments):
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     print(machine.emit_assembly(module))
 
-for name in "simd.packed product search.steps search.panels search.tile search.hits".split():
+for name in "simd.packed tiles.product search.steps search.panels search.tile search.hits".split():
     importlib.reload(importlib.import_module("kernels." + name))
-from kernels import product
+from kernels.tiles import product
 from kernels.search import hits, panels, planes, shortlist, steps, tile
 importlib.reload(planes)
 one, two, three = (np.zeros((1,) * rank, np.int32) for rank in (1, 2, 3))

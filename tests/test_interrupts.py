@@ -54,7 +54,6 @@ with watching_preparation() as preparation, kernels.threads(2):
         print("interrupted", flush=True)
 """
 ENDLESS_TASKS = """
-from kernels import parallel
 from kernels.network import descent
 from kernels.search import nearest, screen
 descent.LONGEST_TASK = screen.LONGEST_TASK = 10**18

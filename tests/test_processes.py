@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import kernels
-from kernels.cache import write_atomically
+from kernels.runtime.cache import write_atomically
 
 SEARCH = """
 import numpy as np, kernels
@@ -155,7 +155,7 @@ def test_targets_share_a_cache(python, answer):
 
 
 def test_a_failing_task_reaches_the_caller():
-    from kernels.parallel import run_all
+    from kernels.runtime.parallel import run_all
 
     with kernels.threads(3), pytest.raises(ZeroDivisionError):
         run_all(lambda number: 1 / number, range(-20, 20))

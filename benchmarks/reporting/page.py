@@ -11,7 +11,7 @@ import matplotlib
 from benchmarks.record import Record
 from benchmarks.reporting import charts, rows
 from experiments.runner.timing import duration, three_digits
-from kernels.errors import InputError
+from kernels.runtime.errors import InputError
 
 
 def _svg(figure: Any) -> str:

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from kernels.errors import InputError
+from kernels.runtime.errors import InputError
 
 Array: TypeAlias = NDArray[Any]
 

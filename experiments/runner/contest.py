@@ -10,7 +10,7 @@ from time import perf_counter
 from typing import Any, NamedTuple
 
 from experiments.runner.timing import steady_times, watching_preparation
-from kernels.errors import InputError
+from kernels.runtime.errors import InputError
 
 REPRODUCED, DIFFERS, NO_FIGURE = "reproduced", "differs", "no figure"
 IMPLEMENTATIONS = {"numba": "Numba", "numpy": "NumPy", "python": "pure Python"}

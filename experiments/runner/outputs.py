@@ -11,8 +11,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from kernels.cache import write_atomically
-from kernels.errors import InputError
+from kernels.runtime.cache import write_atomically
+from kernels.runtime.errors import InputError
 
 
 @dataclass(frozen=True)

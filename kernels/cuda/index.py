@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from kernels.arrays import Array, one_of, round_up
 from kernels.cuda import layout
 from kernels.cuda.layout import TILE
-from kernels.errors import InputError
-from kernels.parallel import run_all, split
+from kernels.runtime.arrays import Array, one_of, round_up
+from kernels.runtime.errors import InputError
+from kernels.runtime.parallel import run_all, split
 from kernels.search.bits import Bits
 from kernels.search.rows import WIDEST_BYTES, Space
 

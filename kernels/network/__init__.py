@@ -4,7 +4,7 @@
     activations   what happens to the hidden layers' logits
     outputs       what happens to the last: probabilities, losses and accuracy
     layout        where weights, activations and deltas lie in their flat arrays
-    passes        forward and backward, all through `kernels.product`
+    passes        forward and backward, all through `kernels.tiles.product`
     objective     the loss and gradient on a data set, shared among threads
     descent       full-batch gradient descent and Adam
     conjugate     conjugate gradients, for any function

@@ -1,7 +1,7 @@
 """The hidden layers' activations, and their derivatives."""
 
-from kernels.arrays import Array
 from kernels.jit import helper
+from kernels.runtime.arrays import Array
 from kernels.simd import target
 from kernels.simd.arithmetic import (
     maximum,

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kernels.arrays import Array
+from kernels.runtime.arrays import Array
 
 TOLERANCE = 1e-6
 ROUNDING = 16 * float(np.finfo(np.float64).eps)  # of a computed value, relative to its size

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kernels.arrays import Array, whole_number
-from kernels.errors import LogitOverflow
 from kernels.network.descent import DivergenceError, Fit, Progress
 from kernels.network.differences import Function, value_and_gradient
-from kernels.reading import as_array
+from kernels.runtime.arrays import Array, whole_number
+from kernels.runtime.errors import LogitOverflow
+from kernels.runtime.reading import as_array
 
 _SUFFICIENT_DECREASE, _FLAT_ENOUGH, _MOST_TRIALS = 0.01, 0.5, 20
 

@@ -10,18 +10,25 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kernels.arrays import Array, aligned_zeros, not_negative, one_of, positive, whole_number
-from kernels.errors import InputError
 from kernels.jit import kernel
 from kernels.network import passes
 from kernels.network.layout import Net, Work, transpose_weights
 from kernels.network.objective import Objective
 from kernels.network.passes import Batch, Sum
-from kernels.parallel import LONGEST_TASK, WORTH_A_THREAD
-from kernels.product import step_lists
+from kernels.runtime.arrays import (
+    Array,
+    aligned_zeros,
+    not_negative,
+    one_of,
+    positive,
+    whole_number,
+)
+from kernels.runtime.errors import InputError
+from kernels.runtime.parallel import LONGEST_TASK, WORTH_A_THREAD
 from kernels.simd.arithmetic import fma, sqrt
 from kernels.simd.functions import flush_tiny
 from kernels.simd.memory import load_some, store_some, zeros
+from kernels.tiles.product import step_lists
 
 # Called with the steps done and the latest loss. A true result stops the run.
 Progress = Callable[[int, float], object]

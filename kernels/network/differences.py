@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kernels.arrays import Array, positive, refuse_entries, whole_number
-from kernels.errors import InputError
 from kernels.network.checks import ROUNDING, TOLERANCE, GradientCheck, is_telling
-from kernels.reading import as_array
+from kernels.runtime.arrays import Array, positive, refuse_entries, whole_number
+from kernels.runtime.errors import InputError
+from kernels.runtime.reading import as_array
 
 Function = Callable[[Array], tuple[Any, Any]]
 

@@ -6,8 +6,8 @@ biases; padding stays zero. Activations and deltas are flat too: a padded matrix
 
 from typing import NamedTuple
 
-from kernels.arrays import Array
 from kernels.jit import helper, kernel, macro
+from kernels.runtime.arrays import Array
 from kernels.simd import target
 from kernels.simd.arithmetic import lane_bits, reinterpret
 from kernels.simd.memory import (

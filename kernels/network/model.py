@@ -8,7 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from kernels.arrays import (
+from kernels.network.activations import ACTIVATIONS
+from kernels.network.layout import Net, Work, pad_layers, unpad_layers
+from kernels.network.outputs import OUTPUTS
+from kernels.network.passes import BLOCK, Batch, Sum, sweep
+from kernels.runtime.arrays import (
     Array,
     aligned_empty,
     aligned_zeros,
@@ -18,16 +22,12 @@ from kernels.arrays import (
     round_up,
     whole_number,
 )
-from kernels.errors import InputError, LogitOverflow
-from kernels.finite import LARGEST_FLOAT, check_finite
-from kernels.network.activations import ACTIVATIONS
-from kernels.network.layout import Net, Work, pad_layers, unpad_layers
-from kernels.network.outputs import OUTPUTS
-from kernels.network.passes import BLOCK, Batch, Sum, sweep
-from kernels.parallel import run_all, split
-from kernels.product import GROUP, padded_width, step_lists
-from kernels.reading import as_array, as_matrix
+from kernels.runtime.errors import InputError, LogitOverflow
+from kernels.runtime.finite import LARGEST_FLOAT, check_finite
+from kernels.runtime.parallel import run_all, split
+from kernels.runtime.reading import as_array, as_matrix
 from kernels.simd import target
+from kernels.tiles.product import GROUP, padded_width, step_lists
 
 
 def _float_type(dtype: DTypeLike) -> np.dtype[Any]:

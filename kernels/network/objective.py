@@ -10,7 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from kernels.arrays import (
+from kernels.network import passes
+from kernels.network.checks import GradientCheck
+from kernels.network.layout import Work, transpose_weights
+from kernels.network.model import Network
+from kernels.network.passes import Batch, Sum
+from kernels.network.probing import probe_every_parameter
+from kernels.runtime.arrays import (
     Array,
     aligned_empty,
     aligned_zeros,
@@ -20,16 +26,10 @@ from kernels.arrays import (
     round_up,
     whole_number,
 )
-from kernels.errors import InputError
-from kernels.network import passes
-from kernels.network.checks import GradientCheck
-from kernels.network.layout import Work, transpose_weights
-from kernels.network.model import Network
-from kernels.network.passes import Batch, Sum
-from kernels.network.probing import probe_every_parameter
-from kernels.parallel import WORTH_A_THREAD, run_all, split, thread_count
-from kernels.product import GROUP, padded, step_lists
-from kernels.reading import as_array, as_matrix
+from kernels.runtime.errors import InputError
+from kernels.runtime.parallel import WORTH_A_THREAD, run_all, split, thread_count
+from kernels.runtime.reading import as_array, as_matrix
+from kernels.tiles.product import GROUP, padded, step_lists
 
 # Bytes of rows that are kept between the two passes: in a core's own cache, or in the shared one.
 _OWN_SLAB, _SHARED_SLAB = 1 << 18, 4 << 20

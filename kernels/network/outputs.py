@@ -5,8 +5,8 @@ A row's softmax is one long chain of dependent steps, so blocks hold several row
 
 import numpy as np
 
-from kernels.arrays import Array
 from kernels.jit import helper, inline
+from kernels.runtime.arrays import Array
 from kernels.simd.arithmetic import convert, maximum, minimum, row_maxima, row_sums, where
 from kernels.simd.block import Block
 from kernels.simd.functions import exp, flush_tiny, log, log1p

@@ -7,8 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kernels.arrays import Array
-from kernels.finite import all_finite
 from kernels.jit import helper, inline, kernel
 from kernels.network.activations import activate, times_slope
 from kernels.network.layout import (
@@ -25,7 +23,8 @@ from kernels.network.layout import (
     weights_of,
 )
 from kernels.network.outputs import score_rows, to_probabilities
-from kernels.product import add_product
+from kernels.runtime.arrays import Array
+from kernels.runtime.finite import all_finite
 from kernels.simd.arithmetic import fma, sum_of
 from kernels.simd.memory import (
     load,
@@ -33,6 +32,7 @@ from kernels.simd.memory import (
     store,
     zero_bytes,
 )
+from kernels.tiles.product import add_product
 
 BLOCK = 128  # rows that go through all layers together, while they are in cache
 

@@ -9,15 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kernels.arrays import Array
 from kernels.jit import kernel
 from kernels.network.activations import activate
 from kernels.network.checks import ROUNDING, TOLERANCE, GradientCheck
 from kernels.network.model import Network
 from kernels.network.outputs import score_rows
 from kernels.network.passes import Batch
-from kernels.parallel import run_all
-from kernels.product import multiply
+from kernels.runtime.arrays import Array
+from kernels.runtime.parallel import run_all
+from kernels.tiles.product import multiply
 
 _STEP = 1e-5  # of a logit; a weight's step is this over its largest input
 _ENTRIES_AT_ONCE = 1 << 17

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from kernels.arrays import Array, compilable, frozen, refuse_entries, whole_number
-from kernels.errors import InputError
 from kernels.jit import inline, kernel
-from kernels.parallel import run_all, split
-from kernels.reading import as_matrix
+from kernels.runtime.arrays import Array, compilable, frozen, refuse_entries, whole_number
+from kernels.runtime.errors import InputError
+from kernels.runtime.parallel import run_all, split
+from kernels.runtime.reading import as_matrix
 from kernels.simd.arithmetic import lane_bits
 from kernels.simd.block import Block
 from kernels.simd.memory import load_some, matrix_at, store_some, zeros

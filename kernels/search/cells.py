@@ -17,9 +17,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kernels.arrays import INT32_MAX, Array
 from kernels.jit import inline, kernel
-from kernels.parallel import run_all, split, thread_count
+from kernels.runtime.arrays import INT32_MAX, Array
+from kernels.runtime.parallel import run_all, split, thread_count
 from kernels.search.codes import Codes, SharedGrid
 from kernels.search.hits import Hits
 from kernels.search.lossy import Lossy

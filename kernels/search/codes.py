@@ -21,16 +21,16 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from kernels.arrays import Array, round_up
 from kernels.jit import inline, kernel
-from kernels.parallel import run_all, split
-from kernels.product import multiply
+from kernels.runtime.arrays import Array, round_up
+from kernels.runtime.parallel import run_all, split
 from kernels.search.metrics import Metric, Rows
 from kernels.search.panels import BLOCK_BYTES
 from kernels.search.steps import SCALED_SQUARES, Step
 from kernels.simd.arithmetic import convert, magnitude, maximum, minimum, rint, sum_of
 from kernels.simd.block import Block
 from kernels.simd.memory import load_some, prefetch, store_some, zeros
+from kernels.tiles.product import multiply
 
 _LANES = 16
 _FLOAT_CLIP = 1e15  # sums of squares stay finite in float32

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from kernels.arrays import Array, round_up
+from kernels.runtime.arrays import Array, round_up
 from kernels.search.lossy import room_for_hits
 from kernels.search.panels import LANES
 from kernels.search.planes import PANEL

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from kernels.arrays import Array
 from kernels.jit import kernel
+from kernels.runtime.arrays import Array
 from kernels.search.fitting import sample
 from kernels.search.lossless import as_words
 from kernels.search.metrics import Rows

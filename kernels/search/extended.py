@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from kernels.arrays import EXACT_IN_FLOAT64, Array, frozen, refuse_entries
 from kernels.jit import inline, kernel
-from kernels.parallel import run_all, split
+from kernels.runtime.arrays import EXACT_IN_FLOAT64, Array, frozen, refuse_entries
+from kernels.runtime.parallel import run_all, split
 
 _SAFE_DISTANCE = 1e-140  # beside its square, whatever underflows is less than one rounding
 _SAFE_ENTRY = _SAFE_DISTANCE * EXACT_IN_FLOAT64  # a safe distance from every other float64

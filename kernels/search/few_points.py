@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from kernels.arrays import Array, aligned_empty
 from kernels.jit import inline, kernel
+from kernels.runtime.arrays import Array, aligned_empty
 from kernels.search.lossless import Lossless, lossless_codes
 from kernels.search.metrics import Rows
 from kernels.search.ordering import carry_through

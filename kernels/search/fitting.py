@@ -6,14 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from kernels.arrays import Array
 from kernels.jit import kernel
-from kernels.product import multiply, padded
+from kernels.runtime.arrays import Array
 from kernels.search.codes import Coder, OwnGrids, SharedGrid
 from kernels.search.metrics import Metric, Rows
 from kernels.search.rows import WIDEST_BYTES
 from kernels.simd.arithmetic import fma, sum_of
 from kernels.simd.memory import load_some, store_some, zeros
+from kernels.tiles.product import multiply, padded
 
 PROJECTED_WIDTHS = (16, 32, 64, 96, 128, 192)
 _LANES = 64

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kernels.arrays import Array
 from kernels.jit import inline, kernel
+from kernels.runtime.arrays import Array
 from kernels.search.panels import LANES
 from kernels.search.shortlist import Shortlist, add_lanes, cut_back, seed_limit
 from kernels.search.tile import ROWS

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kernels.arrays import Array, frozen, one_of
 from kernels.cuda.index import Card, check_request, on_device
-from kernels.errors import InputError
-from kernels.reading import as_matrix
+from kernels.runtime.arrays import Array, frozen, one_of
+from kernels.runtime.errors import InputError
+from kernels.runtime.reading import as_matrix
 from kernels.search.bits import Bits
 from kernels.search.extended import extend, underflowed
 from kernels.search.mapped import MappedFile

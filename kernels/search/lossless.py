@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kernels.arrays import Array, frozen
+from kernels.runtime.arrays import Array, frozen
 from kernels.search.hits import all_queries, collect_exact, collect_minima, seed_limits
 from kernels.search.metrics import Rows
 from kernels.search.panels import LANES, pair_cost, streamed, with_terms

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from kernels.arrays import Array
+from kernels.runtime.arrays import Array
 from kernels.search.codes import Coder, Codes
 from kernels.search.hits import all_queries
 from kernels.search.metrics import Rows

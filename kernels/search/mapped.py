@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from kernels.errors import InputError
+from kernels.runtime.errors import InputError
 
 _CLOCK_TICK = 0.02  # seconds within which two writes may get the same time stamp
 

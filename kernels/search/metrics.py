@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kernels.arrays import Array
 from kernels.jit import inline, kernel
+from kernels.runtime.arrays import Array
 from kernels.search import extended, steps
 from kernels.simd.arithmetic import convert, sqrt, sum_of
 from kernels.simd.block import Block

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from kernels.arrays import Array
-from kernels.parallel import LONGEST_TASK, WORTH_A_THREAD, run_all, split
+from kernels.runtime.arrays import Array
+from kernels.runtime.parallel import LONGEST_TASK, WORTH_A_THREAD, run_all, split
 from kernels.search.metrics import Rows
 from kernels.search.panels import BLOCK_BYTES, LANES
 from kernels.search.planes import PANEL

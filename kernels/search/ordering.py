@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from kernels.arrays import Array
 from kernels.jit import helper, inline
+from kernels.runtime.arrays import Array
 from kernels.simd.arithmetic import (
     count_bits,
     lane_bits,

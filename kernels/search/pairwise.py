@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import DTypeLike
 
-from kernels.arrays import Array
 from kernels.jit import inline
-from kernels.parallel import run_all, split
+from kernels.runtime.arrays import Array
+from kernels.runtime.parallel import run_all, split
 from kernels.search.lossless import lossless_codes
 from kernels.search.metrics import Metric, Rows
 from kernels.search.panels import packed, pair_cost

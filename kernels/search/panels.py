@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kernels.arrays import CACHE_LINE, Array, aligned_empty, frozen
 from kernels.jit import helper, kernel
-from kernels.parallel import run_all, split
+from kernels.runtime.arrays import CACHE_LINE, Array, aligned_empty, frozen
+from kernels.runtime.parallel import run_all, split
 from kernels.search.steps import Step
 from kernels.simd import target
 from kernels.simd.arithmetic import sum_of

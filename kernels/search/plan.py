@@ -12,7 +12,7 @@ from operator import itemgetter
 
 import numpy as np
 
-from kernels.arrays import Array
+from kernels.runtime.arrays import Array
 from kernels.search.cells import Cells, cell_count
 from kernels.search.codes import Coder, OwnGrids, SharedGrid
 from kernels.search.costs import Costs

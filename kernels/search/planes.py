@@ -20,9 +20,9 @@ from typing import Any
 
 import numpy as np
 
-from kernels.arrays import Array, aligned_zeros
 from kernels.jit import helper, inline, kernel
-from kernels.parallel import run_all, split
+from kernels.runtime.arrays import Array, aligned_zeros
+from kernels.runtime.parallel import run_all, split
 from kernels.search.metrics import Metric, Rows
 from kernels.search.panels import with_terms
 from kernels.search.screen import Screen

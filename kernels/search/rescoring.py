@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kernels.arrays import CACHE_LINE, INT32_MAX, Array
 from kernels.jit import helper, inline, kernel
+from kernels.runtime.arrays import CACHE_LINE, INT32_MAX, Array
 from kernels.search.codes import root
 from kernels.search.hits import collect_minima, collector
 from kernels.search.metrics import Rows

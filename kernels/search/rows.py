@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kernels.arrays import INT32_MAX, Array, frozen, one_of, refuse_entries
-from kernels.errors import InputError
-from kernels.finite import LARGEST_FLOAT, check_finite, holds_everywhere
 from kernels.jit import kernel
-from kernels.parallel import run_all, split
+from kernels.runtime.arrays import INT32_MAX, Array, frozen, one_of, refuse_entries
+from kernels.runtime.errors import InputError
+from kernels.runtime.finite import LARGEST_FLOAT, check_finite, holds_everywhere
+from kernels.runtime.parallel import run_all, split
 from kernels.search.bits import Bits, pack_bits
 from kernels.search.extended import exceeds_float64, extend
 from kernels.search.metrics import BIT_METRICS, METRICS, Metric, Rows, dot

@@ -9,10 +9,10 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from kernels.arrays import INT32_MAX, Array
-from kernels.errors import InputError
-from kernels.finite import all_within
 from kernels.jit import inline, kernel
+from kernels.runtime.arrays import INT32_MAX, Array
+from kernels.runtime.errors import InputError
+from kernels.runtime.finite import all_within
 from kernels.search.metrics import Metric, Rows
 from kernels.search.rows import check_rows, exact_distance, finite_bound
 from kernels.search.screen import Screen

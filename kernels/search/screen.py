@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from kernels.arrays import Array, round_up
-from kernels.parallel import LONGEST_TASK
+from kernels.runtime.arrays import Array, round_up
+from kernels.runtime.parallel import LONGEST_TASK
 from kernels.search.metrics import Metric, Rows
 from kernels.search.panels import LANES
 from kernels.search.shortlist import Seeding

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from kernels.arrays import Array, aligned_empty, round_up, whole_number
-from kernels.errors import InputError
 from kernels.jit import helper, inline, kernel
+from kernels.runtime.arrays import Array, aligned_empty, round_up, whole_number
+from kernels.runtime.errors import InputError
 from kernels.search.ordering import SHORT, SPARE, put_in_order
 from kernels.simd.arithmetic import count_bits, lowest_bit
 from kernels.simd.memory import load, load_some, store, zeros

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kernels.arrays import Array, compilable, refuse_entries
 from kernels.jit import inline, kernel
-from kernels.parallel import run_all, split
-from kernels.reading import as_matrix
+from kernels.runtime.arrays import Array, compilable, refuse_entries
+from kernels.runtime.parallel import run_all, split
+from kernels.runtime.reading import as_matrix
 from kernels.search.ordering import carry_through
 from kernels.search.shortlist import (
     MOST_AT_ONCE,

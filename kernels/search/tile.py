@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from numba.extending import intrinsic
 
-from kernels.arrays import Array
 from kernels.jit import inline, kernel
+from kernels.runtime.arrays import Array
 from kernels.search.panels import LANES, Panels, panel_filler, with_terms
 from kernels.search.steps import Step
 from kernels.simd import target

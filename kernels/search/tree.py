@@ -17,9 +17,9 @@ from typing import Any
 
 import numpy as np
 
-from kernels.arrays import Array, aligned_empty, frozen
 from kernels.jit import inline, kernel
-from kernels.parallel import run_all, split
+from kernels.runtime.arrays import Array, aligned_empty, frozen
+from kernels.runtime.parallel import run_all, split
 from kernels.search.metrics import Metric, Rows
 from kernels.search.ordering import SPARE, put_in_order
 from kernels.search.screen import Screen

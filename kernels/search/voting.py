@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kernels.arrays import Array, frozen, one_of, refuse_entries
-from kernels.errors import InputError
 from kernels.jit import kernel
-from kernels.parallel import run_all, split
-from kernels.reading import as_labels, as_matrix
+from kernels.runtime.arrays import Array, frozen, one_of, refuse_entries
+from kernels.runtime.errors import InputError
+from kernels.runtime.parallel import run_all, split
+from kernels.runtime.reading import as_labels, as_matrix
 from kernels.simd.arithmetic import convert, maximum, where
 from kernels.simd.memory import (
     load,

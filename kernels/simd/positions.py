@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from kernels.arrays import Array
 from kernels.jit import inline
+from kernels.runtime.arrays import Array
 from kernels.simd.memory import load, store, zeros
 
 _BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little")

@@ -7,7 +7,7 @@ from scipy.optimize import minimize, rosen, rosen_der
 import kernels
 from experiments import training
 from experiments.runner.contest import no_progress
-from kernels.errors import LogitOverflow
+from kernels.runtime.errors import LogitOverflow
 
 
 def problem(method, rows, **settings):

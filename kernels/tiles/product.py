@@ -14,9 +14,9 @@ One thread sums each entry in a fixed order, so its bits do not depend on how ro
 import numpy as np
 from numpy.typing import DTypeLike
 
-from kernels.arrays import CACHE_LINE, Array, aligned_zeros, round_up
 from kernels.jit import helper, inline, kernel
-from kernels.parallel import run_all, split
+from kernels.runtime.arrays import CACHE_LINE, Array, aligned_zeros, round_up
+from kernels.runtime.parallel import run_all, split
 from kernels.simd import target
 from kernels.simd.arithmetic import convert, fma, lane_bits, sum_of
 from kernels.simd.block import Block

@@ -13,8 +13,8 @@ from contextvars import ContextVar
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
-from kernels.arrays import whole_number
-from kernels.cpus import default_threads
+from kernels.runtime.arrays import whole_number
+from kernels.runtime.cpus import default_threads
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from kernels.errors import InputError
+from kernels.runtime.errors import InputError
 
 Array: TypeAlias = NDArray[Any]
 

@@ -20,7 +20,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kernels.arrays import (
+from kernels.jit import helper, kernel
+from kernels.runtime.arrays import (
     INT32_MAX,
     Array,
     aligned_zeros,
@@ -29,10 +30,9 @@ from kernels.arrays import (
     round_up,
     whole_number,
 )
-from kernels.errors import InputError
-from kernels.jit import helper, kernel
-from kernels.parallel import run_all, split
-from kernels.reading import as_array
+from kernels.runtime.errors import InputError
+from kernels.runtime.parallel import run_all, split
+from kernels.runtime.reading import as_array
 from kernels.search.index import knn
 from kernels.search.shortlist import check_k
 from kernels.search.smallest import top_k

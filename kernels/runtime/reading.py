@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kernels.arrays import EXACT_IN_FLOAT64, Array, refuse_entries
-from kernels.errors import InputError
+from kernels.runtime.arrays import EXACT_IN_FLOAT64, Array, refuse_entries
+from kernels.runtime.errors import InputError
 
 _SCALARS = int, float, str, np.generic
 

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from kernels.arrays import Array, refuse_entries
 from kernels.jit import inline, kernel
-from kernels.parallel import run_all, split
+from kernels.runtime.arrays import Array, refuse_entries
+from kernels.runtime.parallel import run_all, split
 from kernels.simd.arithmetic import lane_bits, magnitude
 from kernels.simd.memory import load_some, prefetch, zeros
 

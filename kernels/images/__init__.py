@@ -1,0 +1,1 @@
+"""Distances that know about images."""

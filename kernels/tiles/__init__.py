@@ -1,0 +1,1 @@
+"""Loops that keep a tile of sums in registers."""
