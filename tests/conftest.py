@@ -56,7 +56,7 @@ def command(capsys):
         out, err = capsys.readouterr()
         assert code == status, out + err
         if status == 2 and not out:
-            return "".join(line for line in err.splitlines(True) if "Compiling" not in line)
+            return err
         return json.loads(out) if "--json" in arguments else out
 
     return run

@@ -11,14 +11,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NoReturn
 
-from numba.core import event
 from threadpoolctl import threadpool_limits
 
 import kernels
 from experiments.runner.contest import DIFFERS, IMPLEMENTATIONS
 from experiments.runner.outputs import Output
 from experiments.runner.report import Report
-from experiments.runner.timing import CompileNotice
 
 BAD_INPUT = 2
 FIGURE = "figure"  # the kind of output that --plot writes
@@ -93,8 +91,7 @@ def guarded(command: Callable[[], int]) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     try:
-        with event.install_listener("numba:compile", CompileNotice()):
-            status = command()
+        status = command()
         sys.stdout.flush()
         return status
     except BrokenPipeError:  # as in `... | head`

@@ -1,6 +1,5 @@
 """Timing a call, with Numba's compiling and cache loading kept apart."""
 
-import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -40,20 +39,6 @@ def watching_preparation() -> Iterator[Preparation]:
         event.install_listener("numba:compile", listener),
     ):
         yield listener
-
-
-class CompileNotice(event.Listener):
-    """Explains the wait the first time that something compiles."""
-
-    said = False
-
-    def on_start(self, happening: Any) -> None:
-        if not self.said:
-            self.said = True
-            print("Compiling kernels. This happens once; later runs load them.", file=sys.stderr)
-
-    def on_end(self, happening: Any) -> None:
-        pass
 
 
 def timed(call: Callable[[], Any]) -> tuple[Any, float]:

@@ -2,32 +2,37 @@
 
 Numba's own cache watches one source file per function, so it misses an edited helper, and its
 shared index files can be mixed up by two writers. Here each compiled function is one checksummed
-file, named after everything that went into it and written atomically.
+file, written atomically and named after everything that went into it:
+
+    <digest of the modules that it is made from and all they import>-<digest of the rest>.nbc
 """
 
 import hashlib
 import inspect
 import os
-import pickle
+import re
 import stat
 import sys
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import llvmlite
 import numba
 import numpy as np
 import platformdirs
-from numba.core import caching, compiler, serialize
-from numba.core.runtime import rtsys
 
-_SOURCES = hashlib.sha256(
-    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("[!.]*.py")))
-).hexdigest()
+_ROOT = Path(__file__).parents[2]
+# Read now, so that an edit cannot lend its name to the code that this process has imported.
+_SOURCES = {
+    ".".join(path.relative_to(_ROOT).with_suffix("").parts): path.read_bytes()
+    for path in (_ROOT / "kernels").rglob("[!.]*.py")
+}
 _VERSIONS = (sys.version, numba.__version__, llvmlite.__version__, np.__version__)
+_IMPORT = re.compile(rb"from (kernels[\w.]*) import (\([^)]*|.*)")
 
 
 def cache_folder() -> Path:
@@ -66,32 +71,47 @@ def _checksum(path: Path, payload: bytes) -> bytes:
     return hashlib.sha256(path.name.encode() + payload).digest()
 
 
-class _Cache(caching.NullCache):
-    def __init__(self, identity: tuple[str, str, bytes]) -> None:
-        self._identity = identity
+def _digest(*facts: Any) -> str:
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:24]
 
-    def _path(self, signature: Any, target: Any) -> Path:
-        flags = (numba.config.BOUNDSCHECK, int(numba.config.OPT))
-        key = (_SOURCES, _VERSIONS, flags, target.magic_tuple(), self._identity, str(signature))
-        return cache_folder() / f"{hashlib.sha256(repr(key).encode()).hexdigest()[:40]}.nbc"
 
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        path = self._path(sig, target_context.codegen())
+@cache
+def _imports(module: str) -> set[str]:
+    """Every `from kernels... import` line names a module, or a package and modules in it."""
+    named = set()
+    for origin, names in _IMPORT.findall(_SOURCES[module]):
+        named |= {origin, *(origin + b"." + name for name in re.findall(rb"\w+", names))}
+    return {name.decode() for name in named} & _SOURCES.keys()
+
+
+@cache
+def _sources_digest(modules: frozenset[str]) -> str:
+    reached = set(modules & _SOURCES.keys())
+    while more := set().union(*map(_imports, reached)) - reached:
+        reached |= more
+    sources = hashlib.sha256(b"".join(_SOURCES[module] for module in sorted(reached)))
+    return _digest(_VERSIONS, sources.hexdigest())
+
+
+class Entry(NamedTuple):
+    """A file: a line that lists `modules`, a checksum, and the code."""
+
+    path: Path
+    modules: frozenset[str]
+
+    def read(self) -> bytes | None:
         try:
-            stored = _read_trusted(path)
+            stored = _read_trusted(self.path).partition(b"\n")[2]
         except OSError:
             return None
         checksum, payload = stored[:32], stored[32:]
-        if _checksum(path, payload) != checksum:
-            return None
-        rtsys.initialize(target_context)
-        return compiler.CompileResult._rebuild(target_context, *pickle.loads(payload))
+        return payload if _checksum(self.path, payload) == checksum else None
 
-    def save_overload(self, sig: Any, cres: Any) -> None:
-        path, payload = self._path(sig, cres.codegen), serialize.dumps(cres._reduce())
+    def write(self, payload: bytes) -> None:
+        heading = " ".join(sorted(self.modules)).encode() + b"\n"
         with suppress(OSError):  # a read-only home only costs the next run its compile time
-            path.parent.mkdir(parents=True, exist_ok=True)
-            write_atomically(path, _checksum(path, payload) + payload, 0o644)
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            write_atomically(self.path, heading + _checksum(self.path, payload) + payload, 0o644)
 
 
 def _modules_of(function: Any) -> set[str]:
@@ -102,14 +122,42 @@ def _modules_of(function: Any) -> set[str]:
     return {str(getattr(function, "__module__", None))}.union(*map(_modules_of, made_from))
 
 
-def cache_for(function: Callable[..., Any]) -> Any:
-    """A kernel made from another file's function, such as a user's metric, is not kept.
+class Shelf(NamedTuple):
+    """The entries of one function."""
 
-    That function may read any global or helper, and nothing tells when one of those changes.
-    """
-    outside = {name for name in _modules_of(function) if not name.startswith("kernels.")}
-    if outside <= {function.__module__}:
-        with suppress(OSError):  # a notebook's cell has no file
-            own_source = Path(inspect.getfile(function)).read_bytes() if outside else b""
-            return _Cache((function.__module__, function.__qualname__, own_source))
-    return caching.NullCache()
+    name: str
+    modules: frozenset[str]
+
+    @staticmethod
+    def of(function: Callable[..., Any]) -> "Shelf | None":
+        """None for a kernel made from another file's function, such as a user's metric.
+
+        That function may read any global or helper, and nothing tells when one of those changes.
+        """
+        modules, name = _modules_of(function), f"{function.__module__}.{function.__qualname__}"
+        outside = modules - _SOURCES.keys()
+        if not outside:
+            return Shelf(name, frozenset(modules))
+        if outside == {function.__module__}:
+            with suppress(OSError):  # a notebook's cell has no file
+                own_source = Path(inspect.getfile(function)).read_bytes()
+                return Shelf(_digest(name, own_source), frozenset(_SOURCES))
+        return None
+
+    def entry(self, key: Any, records: Iterable[type]) -> Entry:
+        """`records` are the named tuples among the arguments, whose fields the code relies on."""
+        modules = self.modules | {record.__module__ for record in records}
+        name = f"{_sources_digest(modules)}-{_digest(self.name, key)}.nbc"
+        return Entry(cache_folder() / name, modules)
+
+
+def prune() -> int:
+    """Delete the entries that other sources or versions made, and tell how many there were."""
+    stale = 0
+    for path in cache_folder().glob("*.nbc"):
+        with suppress(OSError):
+            modules = _read_trusted(path).partition(b"\n")[0].decode("latin-1").split()
+            if not path.name.startswith(_sources_digest(frozenset(modules))):
+                path.unlink()
+                stale += 1
+    return stale

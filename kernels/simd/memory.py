@@ -240,6 +240,12 @@ def matrix_at(_: Any, array: Any, index: Any, rows: Any, columns: Any) -> Any:
     return kind(array, index, types.int64, types.int64), generate
 
 
+@intrinsic
+def read_only(_: Any, array: Any) -> Any:
+    """The same array as one type, whether or not it may be written, so that code is shared."""
+    return array.copy(readonly=True)(array), lambda context, builder, _, values: values[0]
+
+
 @intrinsic(prefer_literal=True)
 def scratch(_: Any, like: Any, size: Any) -> Any:
     """An unfilled array on the stack, in the dtype of `like`. `size` must be a constant."""

@@ -25,6 +25,7 @@ from kernels.simd.memory import (
     load_rows,
     load_some,
     prefetch,
+    read_only,
     scratch,
     shape_of,
     spread,
@@ -205,7 +206,8 @@ def add_product(a: Array, b: Array, out: Array, columns: int, steps: Array) -> N
     for step in range(0, a.shape[1], _DEPTH):
         for row in range(0, len(a), GROUP * _GROUPS):
             stop = min(row + GROUP * _GROUPS, len(a))
-            _add_part(a[row:stop, step : step + _DEPTH], b[step:], out[row:stop], columns, steps)
+            part = read_only(a[row:stop, step : step + _DEPTH])
+            _add_part(part, b[step:], out[row:stop], columns, steps)
 
 
 @kernel
