@@ -17,8 +17,8 @@ from benchmarks.run import run
 from experiments.runner import cli
 from experiments.runner.outputs import Output
 from experiments.runner.timing import duration
-from kernels.runtime.cpus import usable_cpus
 from kernels.runtime.errors import InputError
+from kernels.runtime.resources import usable_cpus
 from kernels.simd import target
 
 _FORMATS = {".txt": "table", ".md": "markdown", ".csv": "csv", ".html": "html", ".svg": "chart"}

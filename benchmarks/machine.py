@@ -14,8 +14,8 @@ import kernels
 from experiments.runner.timing import timed
 from kernels.jit import inline, kernel
 from kernels.runtime.arrays import Array, aligned_zeros
-from kernels.runtime.cpus import usable_cpus
 from kernels.runtime.parallel import run_all
+from kernels.runtime.resources import usable_cpus
 from kernels.search import steps
 from kernels.simd import target
 from kernels.simd.arithmetic import fma

@@ -1,18 +1,16 @@
 """Exact nearest neighbours and small networks, compiled by Numba: arrays in, arrays out.
 
-Nothing here reads a data file or prints, and nothing compiles until it is first called.
+Nothing here reads a data file, and nothing compiles until it is first called.
 
+    jit        how kernels are compiled
+    runtime    the compile cache, the thread pool, and checks of input
     simd       the vector layer that every tuned loop is written in
-    jit        how kernels are compiled (interrupts), and kept (cache)
-    reading    from what callers pass to arrays
-    parallel   the thread pool that runs them (cpus)
-    product    the one matrix product
-    search     k-NN, distances, top-k and voting
+    tiles      micro-kernels, the tile loop and the matrix product
+    search     k-NN, radius search, distances, top-k and voting
+    images     the distortion model
     network    dense networks: passes, optimisers and gradient checks
-    cuda       search on an NVIDIA GPU
 """
 
-from kernels.cuda.index import DeviceError
 from kernels.images.distortion import knn_distortion
 from kernels.network.checks import GradientCheck
 from kernels.network.conjugate import conjugate_gradient
@@ -23,9 +21,12 @@ from kernels.network.objective import Objective
 from kernels.runtime.errors import InputError
 from kernels.runtime.parallel import thread_count, threads
 from kernels.search.bits import Bits, pack_bits
-from kernels.search.index import Index, knn, knn_self, pairwise_distances
-from kernels.search.smallest import top_k
-from kernels.search.voting import vote
+from kernels.search.explaining import explain
+from kernels.search.functions import knn, knn_self, pairwise_distances, radius_search
+from kernels.search.index import Index
+from kernels.search.selection.smallest import top_k
+from kernels.search.selection.voting import vote
+from kernels.search.strategies.cuda.card import DeviceError
 
 __all__ = [
     "Bits",
@@ -40,12 +41,14 @@ __all__ = [
     "adam",
     "check_gradient",
     "conjugate_gradient",
+    "explain",
     "gradient_descent",
     "knn",
     "knn_distortion",
     "knn_self",
     "pack_bits",
     "pairwise_distances",
+    "radius_search",
     "thread_count",
     "threads",
     "top_k",

@@ -33,10 +33,10 @@ from kernels.runtime.arrays import Array, compilable, not_negative, one_of, whol
 from kernels.runtime.errors import InputError
 from kernels.runtime.finite import check_finite
 from kernels.runtime.reading import as_array, as_labels, unrounded, unwrapped
-from kernels.search.index import DEVICES
+from kernels.search.arguments import DEVICES
+from kernels.search.data import LARGEST
 from kernels.search.metrics import METRICS
-from kernels.search.rows import LARGEST
-from kernels.search.voting import checked_weights
+from kernels.search.selection.voting import checked_weights
 
 _ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan"}
 # Kept outside the estimators, which predicting must not change and pickles should not double.

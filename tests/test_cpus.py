@@ -30,7 +30,7 @@ def test_a_quota_limits_the_cpus(monkeypatch, tmp_path, groups, files, expected)
 
 
 def test_the_default_follows_the_quota_unless_it_is_set(python, monkeypatch):
-    script = "from kernels.runtime import cpus; cpus._quotas = lambda _: [1]\n"
+    script = "from kernels.runtime import resources; resources._quotas = lambda _: [1]\n"
     script += "import kernels; print(kernels.thread_count())"
     monkeypatch.delenv("NUMBA_NUM_THREADS", raising=False)
     assert python("-c", script).stdout == "1\n"

@@ -33,9 +33,9 @@ from kernels.runtime.arrays import (
 from kernels.runtime.errors import InputError
 from kernels.runtime.parallel import run_all, split
 from kernels.runtime.reading import as_array
-from kernels.search.index import knn
-from kernels.search.shortlist import check_k
-from kernels.search.smallest import top_k
+from kernels.search.functions import knn
+from kernels.search.selection.shortlist import check_k
+from kernels.search.selection.smallest import top_k
 from kernels.simd import target
 from kernels.simd.arithmetic import column_minima, convert, maximum, minimum, sqrt
 from kernels.simd.memory import load, load_rows, store, zeros

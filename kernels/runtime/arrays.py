@@ -2,7 +2,7 @@
 
 import ctypes
 import math
-from functools import partial
+from functools import cache, partial
 from numbers import Integral, Real
 from typing import Any, TypeAlias
 
@@ -74,6 +74,11 @@ def _aligned(allocate: Any, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
 
 # Arrays that start on a cache line, so that no vector load straddles two.
 aligned_zeros, aligned_empty = partial(_aligned, np.zeros), partial(_aligned, np.empty)
+
+
+@cache
+def largest(dtype: Any) -> Any:
+    return np.inf if np.dtype(dtype).kind == "f" else np.iinfo(dtype).max
 
 
 def round_up(count: int, multiple: int) -> int:

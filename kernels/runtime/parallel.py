@@ -14,7 +14,7 @@ from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from kernels.runtime.arrays import whole_number
-from kernels.runtime.cpus import default_threads
+from kernels.runtime.resources import default_threads
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")

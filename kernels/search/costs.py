@@ -1,113 +1,145 @@
-"""Rough counts of the CPU cycles that each screen needs. The factors are fitted to timings."""
+"""The one cost model: a strategy counts its *work*, and each unit of work has a price.
 
+`python -m benchmarks.planner fit` measures the prices, in nanoseconds, and writes `prices.json`.
+They only rank strategies, so they need not be this machine's.
+"""
+
+import json
 import math
+from collections import Counter
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from kernels.runtime.arrays import Array, round_up
-from kernels.search.lossy import room_for_hits
-from kernels.search.panels import LANES
-from kernels.search.planes import PANEL
-from kernels.search.tree import LEAF, leaves_visited
+from kernels.runtime.arrays import round_up
+from kernels.search.data import sums_in_int32
+from kernels.search.metrics import NARROW, Metric
 from kernels.simd import target
+from kernels.tiles.microkernels import LANES, MicroKernel
 
-_WORD = 1 / 13 if target.AVX512 else 1 / 5  # one word of one pair in the tile loop
-_CALLS = 100_000  # the Python around a few kernels
+PRICE_FILE = Path(__file__).with_name("prices.json")
+TARGET = "avx512" if target.AVX512 else "avx2"  # other CPUs are most like the second
+PRICES: dict[str, float] = json.loads(PRICE_FILE.read_text())[TARGET]
+
+MOST_QUERIES = 504  # that pass over the points together
 _CACHE_BYTES = 16 << 20
+_TYPICAL_ANSWER = 16  # points within a radius
+
+Work: TypeAlias = dict[str, float]
 
 
-class Costs:
-    def __init__(self, batch: int, points: Array, k: int, integers: bool, unit_rows: bool) -> None:
-        self.batch, self.k, (self.count, self.width) = batch, k, points.shape
-        self.row_bytes, self.bits = self.width * points.itemsize, points.dtype == np.int32
-        self.exact = 15 + 25 * unit_rows + self.width * (0.15 if integers else 0.4)
-        self.checking = 0 if integers or unit_rows else self.count * self.row_bytes / 16
-        self.coding = 40 + self.width * (1.1 if points.itemsize < 8 and not unit_rows else 1.8)
-        # In words of the tile loop: bits take three instructions, and float64 six.
-        self.final_words = self.width * (1.5 if self.bits else 0.25 if integers else 3.8)
+class Request(NamedTuple):
+    """The shape of a search. Counts are rounded up, so that like searches share their plans."""
 
-    def _hits(self, early: int) -> float:
-        """How many points pass a limit that follows the best `early` of them."""
+    batch: int
+    count: int
+    width: int
+    dtype: np.dtype
+    metric: Metric
+    k: int  # 0 for a radius
+
+    @staticmethod
+    def of(batch: int, points: np.ndarray, metric: Metric, k: int) -> "Request":
+        count, width = points.shape
+        return Request(_rounded(batch), _rounded(count), width, points.dtype, metric, k)
+
+    def like(self, batch: int, k: int, count: int = 0) -> "Request":
+        count = _rounded(count or self.count)
+        return Request(_rounded(batch), count, self.width, self.dtype, self.metric, k)
+
+    @property
+    def integers(self) -> bool:
+        """Whether an integer micro-kernel gives final scores."""
+        return sums_in_int32(self.dtype, self.width) and not self.metric.unit_rows
+
+    @property
+    def narrow(self) -> bool:
+        """Whether the float64 micro-kernel does."""
+        return self.metric.float64_kernel is not None and self.width <= NARROW
+
+    @property
+    def wanted(self) -> int:
+        return min(self.k or _TYPICAL_ANSWER, self.count)
+
+    @property
+    def row_bytes(self) -> int:
+        return self.width * self.dtype.itemsize
+
+    @property
+    def passes(self) -> int:
+        return -(-self.batch // MOST_QUERIES)
+
+    def hits(self, early: float) -> float:
+        """How many points in random order pass a limit that follows the best `early` so far."""
         early = min(self.count, early)
         return early * (1 + math.log(self.count / early))
 
-    def _scan(self, words: float, share: float = 1) -> float:
-        pairs = self.batch * round_up(self.count, LANES) * share
-        return (
-            self.checking
-            + (self.count + self.batch) * (words / 2 + 5)
-            + pairs * (words + 3) * _WORD
-        )
 
-    def _choosing(self) -> float:
-        return _CALLS + self.batch * (50 + 50 * self._hits(self.k))
+def _rounded(count: int) -> int:
+    return round_up(max(count, 1), 1 << max(0, count.bit_length() - 5))
 
-    def _rescoring(self, survivors: float) -> float:
-        size = self.count * self.row_bytes
-        waiting = 400 + self.row_bytes / 3 if size > _CACHE_BYTES else self.row_bytes / 32
-        seeding = self.k * (self.count > room_for_hits(self.k, self.width))
-        rescored = seeding + max(self.k, 1.5 * survivors - self.k / 2)
-        return 1.7 * self._choosing() + self.batch * (800 + rescored * (40 + self.exact + waiting))
 
-    def row_by_row(self) -> float:
-        sifting = 3.5 + max(self.row_bytes / 24, self.width / 5)
-        return self.batch * (self.count * sifting + self._hits(2 * self.k + 12) * (self.exact + 40))
+class Cost(NamedTuple):
+    building: Work  # once for the points
+    scanning: Work  # for each batch
 
-    def lossless(self) -> float:
-        return self._scan(self.final_words) + self._choosing()
+    @property
+    def seconds(self) -> float:
+        return seconds(self.building) + seconds(self.scanning)
 
-    def few_points(self) -> float:
-        registers = 1 if self.final_words < 2 * self.width else 2
-        carrying = self._hits(16 * self.k) * (self.k + 3) * registers * 2.6 * _WORD
-        scan = self._scan(self.final_words) * (1 + 24 / self.batch)
-        return _CALLS + scan + self.batch * carrying
 
-    def planes(self) -> float:
-        scan = self._scan(0.55 * self.width + 2) * round_up(self.count, PANEL) / self.count
-        packing = (self.count + self.batch) * (4 * self.width + 10)
-        return scan + packing + 1.5 * self._choosing() + 800 * self.batch
+def seconds(work: Work) -> float:
+    return 1e-9 * sum(PRICES[unit] * count for unit, count in work.items())
 
-    def tree(self) -> float:
-        halvings = math.log2(self.count / LEAF + 1)
-        building = (
-            3 * _CALLS
-            + self.checking
-            + self.count * ((25 if self.count < 200_000 else 40) * halvings + 5 * self.width)
-        )
-        visiting = leaves_visited(self.count, self.width, self.k) * (60 + 15 * self.width)
-        return building + self.batch * (400 + 20 * halvings + visiting + 150 * self.k)
 
-    def floats(self, coded: bool) -> float:
-        coding = coded * (2 * _CALLS + (self.count + self.batch) * self.coding)
-        return coding + self._scan(1.7 * self.width) + self._rescoring(0)
+def total(*parts: Work) -> Work:
+    summed: Counter[str] = Counter()
+    for work in parts:
+        summed.update(work)
+    return dict(summed)
 
-    def _rounding(self, projecting: int) -> float:
-        each = 1.2 * self.coding + projecting * _WORD
-        return 2 * _CALLS + (self.count + self.batch) * each
 
-    def rounded(self, words: float, projecting: int, survivors: float) -> float:
-        """`projecting` counts the multiply-adds that make one row's code."""
-        seeding = self.batch * min(400 * self.k, self.count * (words + 8) * _WORD)
-        return self._rounding(projecting) + self._scan(words) + seeding + self._rescoring(survivors)
+def checking(request: Request) -> Work:
+    needs_check = request.dtype.kind == "f" and not request.metric.unit_rows
+    return {"checked byte": needs_check * request.count * request.row_bytes}
 
-    def own_grids(self, survivors: float) -> float:
-        return self.rounded(self.width / 2 + 3, 0, survivors)
 
-    def in_cells(
-        self, cells: int, columns: int, words: float, projecting: int, survivors: float
-    ) -> float:
-        sorting = 45 * _CALLS + (self.count + self.batch) * (cells * (words + 6) * _WORD + 60)
-        visiting = self.batch * (2000 + 15 * cells + 15 * self.count / cells)
-        scan = self._scan(words, share=min(0.5, 0.002 * 2 ** min(columns, 8)))
-        return self._rounding(projecting) + sorting + visiting + scan + self._rescoring(survivors)
+def reading(request: Request, row_bytes: float) -> Work:
+    """What does not stay in cache comes from memory on every pass."""
+    size = request.count * row_bytes
+    return {"distant byte": size * request.passes * (size > _CACHE_BYTES)}
 
-    def worth_a_look(self, cost: float) -> bool:
-        return cost > 20 * _CALLS
 
-    def worth_a_trial(self, cost: float) -> bool:
-        """Shorter codes save on the scan alone, and they too have to be made."""
-        saving = cost - self._rescoring(0) - self._rounding(0) - self.checking
-        return saving > 70 * _CALLS + 30_000 * self.width
+def tiling(request: Request, micro_kernel: MicroKernel, words: float, share: float = 1) -> Work:
+    """The tile loop over a `share` of all pairs. A tile of few queries costs as a full one does."""
+    rows = 2 if request.batch == 1 else round_up(request.batch, micro_kernel.rows)
+    pairs = rows * round_up(request.count, LANES) * share
+    return {
+        f"{micro_kernel.name} word": pairs * words,
+        "tiled pair": pairs * np.dtype(micro_kernel.word_type).itemsize / 4,
+        **reading(request, words * np.dtype(micro_kernel.word_type).itemsize),
+    }
 
-    def worth_projecting(self) -> bool:
-        return self.batch * self.count * _WORD > 2_500_000
+
+def packing(rows: float, words: float) -> Work:
+    """Into panels; a word of float64 counts twice."""
+    return {"packed row": rows, "packed word": rows * words}
+
+
+def ranking(request: Request, hits: float) -> Work:
+    """Keeping the best of `hits` candidates for each query."""
+    batch, k = request.batch, request.wanted
+    return {"query": batch, "hit": batch * hits, "sorting step": batch * k * math.log2(k + 1)}
+
+
+def rescoring(request: Request, rows: float) -> Work:
+    """Of so many rows for each query."""
+    pairs = request.batch * min(rows, request.count)
+    is_distant = request.count * request.row_bytes > _CACHE_BYTES
+    entry = "rescored byte" if request.dtype.itemsize == 1 else "rescored entry"
+    return {
+        "rescored row": pairs,
+        entry: pairs * request.width * (1 + request.metric.unit_rows / 2),
+        "distant row": pairs * is_distant * (1 + request.row_bytes / 1024),
+    }

@@ -9,18 +9,24 @@ A sum of squares that could have underflowed is taken again of magnified gaps. I
 -1 / sum, which keeps its order and comes before all ordinary scores.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from kernels.jit import inline, kernel
+from kernels.jit import inline
 from kernels.runtime.arrays import EXACT_IN_FLOAT64, Array, frozen, refuse_entries
 from kernels.runtime.parallel import run_all, split
 
-_SAFE_DISTANCE = 1e-140  # beside its square, whatever underflows is less than one rounding
-_SAFE_ENTRY = _SAFE_DISTANCE * EXACT_IN_FLOAT64  # a safe distance from every other float64
+SAFE_DISTANCE = 1e-140  # beside its square, whatever underflows is less than one rounding
+_SAFE_ENTRY = SAFE_DISTANCE * EXACT_IN_FLOAT64  # a safe distance from every other float64
 _MAGNIFIER = 2.0**600  # gives the least float64 a square, and the safe distance a finite one
 _SPARE_BITS = 64 - 53
+_ENTRIES_AT_ONCE = 1 << 16
+_NONE = np.empty(0, np.int64)
+
+# Tells which two rows the distances at some places, counted flat, lie between.
+PairsAt = Callable[[Array], tuple[Array, Array]]
 
 
 def exceeds_float64(matrix: Array) -> bool:
@@ -74,7 +80,7 @@ def _squares(x: Array, y: Array, scale: float) -> float:
 @inline
 def sum_of_squares(a: Any, i: int, b: Any, j: int) -> float:
     total = _squares(a.values[i], b.values[j], 1.0)
-    if total >= _SAFE_DISTANCE**2:
+    if total >= SAFE_DISTANCE**2:
         return total
     return -1 / _squares(a.values[i], b.values[j], _MAGNIFIER)
 
@@ -92,39 +98,32 @@ def as_roots(scores: Array) -> Array:
     return scores
 
 
-@kernel
-def _mark_unsafe(a: Array, b: Array, distances: Array, indices: Array | None, marks: Array) -> None:
-    for row in range(len(distances)):
-        differences = 0
-        for place in range(distances.shape[1]):
-            if distances[row, place] < _SAFE_DISTANCE:
-                own, other = a[row], b[place if indices is None else indices[row, place]]
-                for column in range(len(own)):
-                    differences += own[column] != other[column]
-        marks[row] = differences > 0
-
-
 def _has_tiny_entries(values: Array) -> bool:
-    return bool(((abs(values) < np.float64(_SAFE_ENTRY)) & (values != 0)).any())
+    return bool(((abs(values) < _SAFE_ENTRY) & (values != 0)).any())
 
 
-def underflowed(a: Array, b: Array, distances: Array, indices: Array | None = None) -> Array | None:
+def _not_copies(a: Array, rows: Array, b: Array, others: Array) -> list[Array]:
+    def differing(part: slice) -> Array:
+        entries = np.flatnonzero(a.take(rows[part], 0) != b.take(others[part], 0))
+        return rows[part][entries // a.shape[1]]
+
+    width = a.shape[1]
+    return run_all(differing, split(len(rows), 4 * width, most=1 + _ENTRIES_AT_ONCE // width))
+
+
+def underflowed(a: Array, b: dict[int, Array], distances: Array, pairs_at: PairsAt) -> Array:
     """The rows of `a` with a distance too small to trust, to a row of `b` that is not their copy.
 
-    The columns of `distances` are all rows of `b`, or those in `indices`. None if there are none.
+    `b` comes in parts, each under the number of its first row.
     """
-    if max(a.itemsize, b.itemsize) < 8:
-        return None
-    inputs_are_quicker = 8 * (a.size + b.size) < distances.size
-    if inputs_are_quicker and not (_has_tiny_entries(a) or _has_tiny_entries(b)):
-        return None
-    if distances.min(initial=1) >= _SAFE_DISTANCE:
-        return None
-    marks = np.empty(len(a), bool)
-
-    def mark(rows: slice) -> None:
-        chosen = None if indices is None else indices[rows]
-        _mark_unsafe(a[rows], b, distances[rows], chosen, marks[rows])
-
-    run_all(mark, split(len(a), distances.shape[1] * (1 + a.shape[1] / 8)))
-    return np.flatnonzero(marks) if marks.any() else None
+    found, sides = [_NONE], [side for side in (a, *b.values()) if side.itemsize == 8]
+    if not sides or distances.min(initial=1) >= SAFE_DISTANCE:
+        return _NONE
+    inputs_are_quicker = sum(side.size for side in sides) <= a.size + distances.size // 8
+    if inputs_are_quicker and not any(map(_has_tiny_entries, sides)):
+        return _NONE
+    rows, others = pairs_at(np.flatnonzero(distances < SAFE_DISTANCE))
+    for first, part in b.items():
+        own = (others >= first) & (others < first + len(part))
+        found += _not_copies(a, rows[own], part, others[own] - first)
+    return np.unique(np.concatenate(found))

@@ -1,76 +1,54 @@
-"""The metrics: each one's exact distance, and the tile steps that can stand in for it.
+"""The metrics: each one's exact distance, and the micro-kernels that can stand in for it.
 
 An exact distance is a compiled `distance(a, i, b, j)` between row i of `a` and row j of `b`, both
-`Rows`. It alone defines the metric: a table entry without steps is searched row by row.
+`Rows`. It alone defines the metric: one with no micro-kernels is searched pair by pair.
 """
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from kernels.jit import inline, kernel
 from kernels.runtime.arrays import Array
-from kernels.search import extended, steps
+from kernels.search import extended
+from kernels.search.rows import Rows
 from kernels.simd.arithmetic import convert, sqrt, sum_of
 from kernels.simd.block import Block
-from kernels.simd.memory import load, load_some, shape_of, store_some, zeros
+from kernels.simd.memory import load, load_some, store_some, zeros
 from kernels.simd.packed import add_bits
-
-_add_squared_gaps, _add_gaps = steps.EXACT_SQUARES.add, steps.FLOAT_GAPS.add
+from kernels.tiles import microkernels
+from kernels.tiles.microkernels import MicroKernel, add_fused_squares, add_gaps, add_squares
 
 NARROW = 24  # the widest rows that are summed from left to right
-
-
-class Rows(NamedTuple):
-    """int32 words of bits, bytes, or floats."""
-
-    values: Array
-    # These two are empty unless the metric has `unit_rows`.
-    scales: Array = np.empty(0)  # 1 / length, or 0 for a row of zeros
-    whole_norms: Array = np.empty(0, np.int32)  # the squared length of whole numbers; else -1
-
-    def part(self, rows: slice | Array) -> "Rows":
-        values = self.values[rows] if isinstance(rows, slice) else self.values.take(rows, 0)
-        values.setflags(write=False)
-        if not len(self.scales):
-            return Rows(values)
-        return Rows(values, self.scales[rows], self.whole_norms[rows])
-
-    def as_float64(self) -> Array:
-        """The rows as the metric compares them: scaled to length 1 if they have norms."""
-        if len(self.scales):
-            return self.values * self.scales[:, None]
-        return self.values.astype(np.float64, copy=False)
 
 
 def _summed(add: Any, dtype: Any) -> Any:
     """The sum over two rows' columns that `add(total, x, y, *extra)` builds up in `dtype`.
 
     The order is the same on every CPU, and nothing is fused, so float sums have the same bits
-    everywhere. Narrow float64 sums run from left to right, as the tile loop's do.
+    everywhere. Narrow float64 sums run from left to right, as a micro-kernel's do.
     """
-    narrow, few_lanes = (NARROW, 1) if dtype == np.float64 else (8, 8)
-
-    @inline
-    def sum_in(total: Block, x: Array, i: int, y: Array, j: int, extra: Any) -> float:
-        step = shape_of(total)[1]
-        left = x.shape[1] % step
-        whole = x.shape[1] - left
-        for at in range(0, whole, step):
-            xs, ys = load(x, (i, at), total), load(y, (j, at), total)
-            total = add(total, convert(xs, total), convert(ys, total), *extra)
-        if left:
-            xs, ys = load_some(x, (i, whole), left, total), load_some(y, (j, whole), left, total)
-            total = add(total, convert(xs, total), convert(ys, total), *extra)
-        return np.float64(sum_of(total))
+    narrow = NARROW if dtype == np.float64 else 0
 
     @inline
     def row_sum(a: Rows, i: int, b: Rows, j: int, extra: Any = ()) -> float:
-        if a.values.shape[1] <= narrow:
-            return sum_in(zeros(dtype, 1, few_lanes), a.values, i, b.values, j, extra)
-        return sum_in(zeros(dtype, 1, 16), a.values, i, b.values, j, extra)
+        x, y, width = a.values, b.values, a.values.shape[1]
+        one, total = zeros(dtype, 1, 1), zeros(dtype, 1, 16)
+        if narrow and width <= narrow:
+            for at in range(width):
+                x1, y1 = load(x, (i, at), one), load(y, (j, at), one)
+                one = add(one, convert(x1, one), convert(y1, one), *extra)
+            return np.float64(sum_of(one))
+        for at in range(0, width, 16):
+            xs, ys = (
+                load_some(x, (i, at), width - at, total),
+                load_some(y, (j, at), width - at, total),
+            )
+            total = add(total, convert(xs, total), convert(ys, total), *extra)
+        return np.float64(sum_of(total))
 
     return row_sum
 
@@ -87,7 +65,7 @@ def _add_products(total: Block, x: Block, y: Block) -> Block:
 
 @inline
 def _add_scaled_gaps(total: Block, x: Block, y: Block, x_scale: float, y_scale: float) -> Block:
-    return _add_squared_gaps(total, x * x_scale, y * y_scale)
+    return add_squares(total, x * x_scale, y * y_scale)
 
 
 dot = _summed(_add_products, np.float64)
@@ -135,70 +113,97 @@ def _roots(scores: Array) -> Array:
     return scores
 
 
-def _unchanged(scores: Array) -> Array:
+def _unchanged(scores: Any) -> Any:
     return scores
 
 
-class Metric(NamedTuple):
+def _squared(radius: float) -> float:
+    """A little more, so that a root that rounds down to `radius` is not missed, nor an underflow."""
+    reach = max(radius, extended.SAFE_DISTANCE)
+    return reach * reach * (1 + 2.0**-50)
+
+
+@dataclass(frozen=True, eq=False)
+class Metric:
     """Search ranks by a *score*, `norm(a - b) ** power`; `report` makes it a distance, in place."""
 
     distance: Any
-    byte_distance: Any = None  # for rows of one integer type; without it, rows are always floats
-    rough_add: Any = None  # what builds the same sum up, in any order and precision
+    byte_distance: Any = None  # the same, quicker, for rows of one integer type
+    add: Any = None  # `add(total, x, y)` builds the sum up, as `distance` does
+    rough_add: Any = None  # the same but for the last place, and quicker
     report: Callable[[Array], Array] = _unchanged
-    integer_step: steps.Step | None = None
-    float_step: steps.Step | None = None
-    exact_step: steps.Step | None = None  # gives the bits of `distance` on narrow float64 rows
+    score_within: Callable[[float], float] = _unchanged  # no distance up to this has a higher one
+    integer_kernel: MicroKernel | None = None
+    float32_kernel: MicroKernel | None = None
+    float64_kernel: MicroKernel | None = None  # on narrow rows it gives the bits of `distance`
+    matrix_kernel: MicroKernel | None = None  # the same but for the last place, and quicker
     power: int = 1
     unit_rows: bool = False  # whether rows are scaled to length 1 first
-    extended: Any = None  # the same metric, as one on extended rows
+    extended: "Metric | None" = None  # the same metric, as one on extended rows
+
+    @property
+    def is_tuned(self) -> bool:
+        """Otherwise nothing is known about `distance`, and its rows are always floats."""
+        return self.integer_kernel is not None
 
 
 _SQUARED = Metric(
-    _summed(_add_squared_gaps, np.float64),
-    _summed(_add_squared_gaps, np.int32),
-    steps.FLOAT_SQUARES.add,
-    integer_step=steps.BYTE_SQUARES,
-    float_step=steps.FLOAT_SQUARES,
-    exact_step=steps.EXACT_SQUARES,
+    _summed(add_squares, np.float64),
+    _summed(add_squares, np.int32),
+    add_squares,
+    add_fused_squares,
+    score_within=lambda radius: max(radius, extended.SAFE_DISTANCE**2),
+    integer_kernel=microkernels.BYTE_SQUARES,
+    float32_kernel=microkernels.FLOAT32_SQUARES,
+    float64_kernel=microkernels.FLOAT64_SQUARES,
+    matrix_kernel=microkernels.FUSED_FLOAT64_SQUARES,
     power=2,
     extended=Metric(extended.sum_of_squares, report=extended.as_squares),
 )
 _differing_bits = _summed(_add_differing_bits, np.int32)
 
 METRICS = {
-    "euclidean": _SQUARED._replace(
-        report=_roots, extended=_SQUARED.extended._replace(report=extended.as_roots)
+    "euclidean": replace(
+        _SQUARED,
+        report=_roots,
+        score_within=_squared,
+        extended=Metric(extended.sum_of_squares, report=extended.as_roots, score_within=_squared),
     ),
     "sqeuclidean": _SQUARED,
     "manhattan": Metric(
-        _summed(_add_gaps, np.float64),
-        _summed(_add_gaps, np.int32),
-        _add_gaps,
-        integer_step=steps.BYTE_GAPS,
-        float_step=steps.FLOAT_GAPS,
-        exact_step=steps.FLOAT_GAPS,
+        _summed(add_gaps, np.float64),
+        _summed(add_gaps, np.int32),
+        add_gaps,
+        add_gaps,
+        integer_kernel=microkernels.BYTE_GAPS,
+        float32_kernel=microkernels.FLOAT32_GAPS,
+        float64_kernel=microkernels.FLOAT64_GAPS,
+        matrix_kernel=microkernels.FLOAT64_GAPS,
         extended=Metric(extended.sum_of_gaps),
     ),
-    "cosine": _SQUARED._replace(
+    "cosine": replace(
+        _SQUARED,
         distance=_unit_gap,
         byte_distance=_unit_gap_of_bytes,
-        exact_step=None,
+        float64_kernel=None,
         report=lambda scores: np.multiply(scores, 0.5, out=scores),
+        score_within=lambda radius: 2 * radius + 1e-300,  # halving a subnormal rounds
         unit_rows=True,
         extended=None,
     ),
     "hamming": Metric(
         _differing_bits,
         _differing_bits,
-        _add_differing_bits,
+        rough_add=_add_differing_bits,
         report=lambda scores: scores.astype(np.int32, copy=False),
-        integer_step=steps.HAMMING,
+        integer_kernel=microkernels.HAMMING,
     ),
 }
 
 # On bits these scores are all the Hamming count.
 BIT_METRICS = {
-    name: METRICS["hamming"]._replace(report=METRICS[name].report)
+    name: replace(
+        METRICS["hamming"], report=METRICS[name].report, score_within=METRICS[name].score_within
+    )
     for name in ("hamming", "euclidean", "sqeuclidean", "manhattan")
 }

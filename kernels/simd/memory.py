@@ -11,7 +11,6 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
-from numba.np.arrayobj import populate_array
 
 from kernels.simd.block import I32, BlockType, call, pieces_of, splat, suffix
 
@@ -225,6 +224,16 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
     return types.none(array, index), generate
 
 
+def _view(context: Any, builder: Any, kind: Any, data: Any, shape: Any) -> Any:
+    """A row-major array of one or two dimensions, which owns nothing."""
+    size, view = _INDEX(kind.dtype.bitwidth // 8), context.make_array(kind)(context, builder)
+    strides = [*(builder.mul(columns, size) for columns in shape[1:]), size]
+    context.populate_array(
+        view, data=data, shape=shape, strides=strides, itemsize=size, meminfo=None
+    )
+    return view._getvalue()
+
+
 @intrinsic
 def matrix_at(_: Any, array: Any, index: Any, rows: Any, columns: Any) -> Any:
     """The memory from `array[index]` on, seen as a matrix, at no cost."""
@@ -232,18 +241,43 @@ def matrix_at(_: Any, array: Any, index: Any, rows: Any, columns: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         (data,) = _row_pointers(context, builder, signature, values, 1)
-        size = _INDEX(array.dtype.bitwidth // 8)
-        view = context.make_array(kind)(context, builder)
-        populate_array(view, data, values[2:], [builder.mul(values[3], size), size], size, None)
-        return view._getvalue()
+        return _view(context, builder, kind, data, values[2:])
 
     return kind(array, index, types.int64, types.int64), generate
 
 
 @intrinsic
+def matrix_from(_: Any, address: Any, like: Any, rows: Any, columns: Any) -> Any:
+    """The memory from an address on, seen as a matrix in the dtype of `like`."""
+    kind = types.Array(like.dtype, 2, "C")
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data = builder.inttoptr(values[0], context.get_data_type(like.dtype).as_pointer())
+        return _view(context, builder, kind, data, values[2:])
+
+    return kind(types.int64, like, types.int64, types.int64), generate
+
+
+def unowned(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+    """`value`, with its arrays out of reach of Numba's reference counting, should that be on."""
+    if isinstance(kind, types.Array):
+        array = context.make_array(kind)(context, builder, value)
+        array.meminfo = array.meminfo.type(None)
+        return array._getvalue()
+    if isinstance(kind, types.BaseTuple):
+        members = zip(kind, cgutils.unpack_tuple(builder, value), strict=True)
+        return context.make_tuple(builder, kind, [unowned(context, builder, *m) for m in members])
+    return value
+
+
+@intrinsic
 def read_only(_: Any, array: Any) -> Any:
     """The same array as one type, whether or not it may be written, so that code is shared."""
-    return array.copy(readonly=True)(array), lambda context, builder, _, values: values[0]
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return unowned(context, builder, array, values[0])
+
+    return array.copy(readonly=True)(array), generate
 
 
 @intrinsic(prefer_literal=True)
@@ -253,9 +287,7 @@ def scratch(_: Any, like: Any, size: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         data = cgutils.alloca_once(builder, context.get_data_type(kind.dtype), size.literal_value)
-        data.align, itemsize = 64, _INDEX(kind.dtype.bitwidth // 8)
-        array = context.make_array(kind)(context, builder)
-        populate_array(array, data, [_INDEX(size.literal_value)], [itemsize], itemsize, None)
-        return array._getvalue()
+        data.align = 64
+        return _view(context, builder, kind, data, [_INDEX(size.literal_value)])
 
     return kind(like, size), generate

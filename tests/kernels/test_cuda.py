@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import kernels
-from kernels.cuda import index, layout
+from kernels.search.strategies.cuda import index, layout
 
 
 def has_gpu():

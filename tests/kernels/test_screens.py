@@ -2,22 +2,22 @@
 
 import numpy as np
 import pytest
+from kernels.search.strategies.quantized.quantized import Lossy
 
 import kernels
 from kernels.search import fitting, plan
-from kernels.search.cells import Cells
-from kernels.search.codes import Coder, SharedGrid
-from kernels.search.duplicates import Thinned, without_spare_copies
-from kernels.search.few_points import FewPoints
-from kernels.search.lossless import Lossless
-from kernels.search.lossy import Lossy
+from kernels.search.data import Space
+from kernels.search.deduplicate import Thinned, without_spare_copies
 from kernels.search.metrics import NARROW
-from kernels.search.nearest import nearest
-from kernels.search.planes import Planes
-from kernels.search.rows import Space
-from kernels.search.rowwise import RowByRow
-from kernels.search.steps import HAMMING
-from kernels.search.tree import Tree
+from kernels.search.schedule import nearest
+from kernels.search.strategies.bit_planes import Planes
+from kernels.search.strategies.direct import RowByRow
+from kernels.search.strategies.interleaved import FewPoints
+from kernels.search.strategies.kd_tree import Tree
+from kernels.search.strategies.quantized.cells import Cells
+from kernels.search.strategies.quantized.quantizers import Coder, SharedGrid
+from kernels.search.strategies.tiled import Lossless
+from kernels.tiles.microkernels import HAMMING
 from tests.kernels import naive
 
 

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 import kernels
-from kernels.search.duplicates import Thinned
-from kernels.search.nearest import nearest
-from kernels.search.rows import Space
-from kernels.search.tree import Tree
+from kernels.search.data import Space
+from kernels.search.deduplicate import Thinned
+from kernels.search.schedule import nearest
+from kernels.search.strategies.kd_tree import Tree
 from tests.kernels import naive
 
 METRICS = ["euclidean", "sqeuclidean", "manhattan", "cosine"]

@@ -1,0 +1,89 @@
+"""From checked queries and segments to distances, for each kind of question."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from kernels.runtime.arrays import Array
+from kernels.search.collectors.matrix import all_distances
+from kernels.search.collectors.radius import Pairs, by_query, pairs_within
+from kernels.search.collectors.top_k import nearest
+from kernels.search.data import Space
+from kernels.search.extended import PairsAt, underflowed
+from kernels.search.rows import Rows
+from kernels.search.schedule import Source
+from kernels.search.segments import Segment
+
+_NONE = np.empty(0, np.int64)
+
+
+def _sources(
+    queries: Rows, segments: Sequence[Segment], space: Space, k: int, mask: Array | None
+) -> list[Source]:
+    suited = (segment.suiting(queries, space) for segment in segments)
+    sources = (segment.source(queries, k, mask) for segment in suited)
+    return [source for source in sources if source]
+
+
+def _in_doubt(
+    queries: Rows, segments: Sequence[Segment], space: Space, distances: Array, pairs_at: PairsAt
+) -> Array:
+    """The queries whose squares have underflowed, so that they must be searched again, extended."""
+    if space.metric.power != 2 or not space.metric.extended:
+        return _NONE
+    points = {segment.first: segment.suiting(queries, space).points.values for segment in segments}
+    return underflowed(queries.values, points, distances, pairs_at)
+
+
+def _extended(queries: Rows, rows: Array, space: Space) -> tuple[Rows, Space]:
+    wider = space._replace(extended=True)
+    return wider.rows("queries", queries.values[rows]), wider
+
+
+def k_nearest(
+    queries: Rows, segments: Sequence[Segment], space: Space, k: int, mask: Array | None = None
+) -> tuple[Array, Array]:
+    sources = _sources(queries, segments, space, k, mask)
+    scores, indices = nearest(queries, sources, space.metric, k)
+    distances = space.metric.report(scores)
+    rows = _in_doubt(queries, segments, space, distances, lambda at: (at // k, indices.take(at)))
+    if len(rows):
+        asked, wider = _extended(queries, rows, space)
+        distances[rows], indices[rows] = k_nearest(asked, segments, wider, k, mask)
+    return distances, indices
+
+
+def _pairs(
+    queries: Rows, segments: Sequence[Segment], space: Space, radius: float, mask: Array | None
+) -> list[Pairs]:
+    sources = _sources(queries, segments, space, 0, mask)
+    found = pairs_within(queries, sources, space.metric, radius)
+    doubts = [_in_doubt(queries, segments, space, part.distances, part.at) for part in found]
+    if not len(rows := np.unique(np.concatenate([_NONE, *doubts]))):
+        return found
+    asked, wider = _extended(queries, rows, space)
+    again = _pairs(asked, segments, wider, radius, mask)
+    kept = [part.without(rows) for part in found]
+    return kept + [part._replace(queries=rows[part.queries]) for part in again]
+
+
+def within_radius(
+    queries: Rows,
+    segments: Sequence[Segment],
+    space: Space,
+    radius: float,
+    mask: Array | None = None,
+) -> tuple[Array, Array, Array]:
+    found = _pairs(queries, segments, space, radius, mask)
+    distances, indices, offsets = by_query(found, len(queries.values), radius)
+    return distances.astype(space.distance_type, copy=False), indices, offsets
+
+
+def matrix(a: Rows, b: Rows, space: Space) -> Array:
+    distances, count = all_distances(a, b, space.metric, space.distance_type), len(b.values)
+    if space.metric.power == 2 and space.metric.extended:
+        rows = underflowed(a.values, {0: b.values}, distances, lambda at: np.divmod(at, count))
+        if len(rows):
+            asked, wider = _extended(a, rows, space)
+            distances[rows] = matrix(asked, wider.rows("b", b.values), wider)
+    return distances

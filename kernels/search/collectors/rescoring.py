@@ -1,0 +1,67 @@
+"""Exact scores for candidates whose scores were rough, or absent."""
+
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kernels.jit import helper
+from kernels.runtime.arrays import CACHE_LINE, Array
+from kernels.runtime.callbacks import Callback, bind
+from kernels.search.casting import Cast
+from kernels.search.data import sums_in_int32
+from kernels.search.metrics import Metric
+from kernels.search.rows import Rows
+from kernels.search.selection.shortlist import Shortlist
+from kernels.simd.memory import prefetch
+
+# Every pair with NaN, infinity or an entry out of range scores above this, or NaN.
+SUSPECT = 1e30
+_AHEAD_BYTES = 4096  # of rows that are fetched before their turn
+
+
+class _State(NamedTuple):
+    queries: Rows
+    given: Rows  # as in `Cast`
+    points: Rows
+    scores: Array
+    rows: Array
+    suspect: Array  # two flags: some score was suspect; some score was NaN
+
+
+@cache
+def _rescorer(own_distance: Any, given_distance: Any) -> Any:
+    @helper
+    def rescore(state: _State, query: int, count: int) -> None:
+        """Replace the first `count` scores in a query's list."""
+        points, values, rows = state.points, state.points.values, state.rows[query]
+        ahead = min(8, 1 + _AHEAD_BYTES // values.strides[0])
+        fetched = min(values.shape[1], _AHEAD_BYTES // values.itemsize)
+        for hit in range(-ahead, count):
+            if hit + ahead < count:
+                for column in range(0, fetched, CACHE_LINE // values.itemsize):
+                    prefetch(values, (rows[np.uint64(hit + ahead)], column))
+            if hit < 0:
+                continue
+            if given_distance is not None and len(state.given.values):
+                score = given_distance(state.given, query, points, rows[hit])
+            else:
+                score = own_distance(state.queries, query, points, rows[hit])
+            if not score < SUSPECT:
+                state.suspect[0] = True
+                if score != score:
+                    state.suspect[1], score = True, np.inf
+            state.scores[query, hit] = score
+
+    return rescore
+
+
+def rescorer(
+    queries: Cast, points: Rows, metric: Metric, lists: Shortlist, suspect: Array
+) -> Callback:
+    """A callback `(query, count)`. It alone depends on both the metric and the points' dtype."""
+    values = points.values
+    own = metric.byte_distance if sums_in_int32(values.dtype, values.shape[1]) else metric.distance
+    given = metric.distance if metric.is_tuned and values.dtype != np.int32 else None
+    state = _State(queries.rows, queries.given, points, lists.values, lists.indices, suspect)
+    return bind(_rescorer(own, given), state)

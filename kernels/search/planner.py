@@ -1,0 +1,110 @@
+"""Choosing a strategy. Every choice gives the same answer, so this is about time alone."""
+
+import math
+from functools import lru_cache
+from typing import NamedTuple
+
+from kernels.runtime.arrays import one_of
+from kernels.runtime.errors import InputError
+from kernels.search.collectors.collector import Labels
+from kernels.search.costs import Request, seconds
+from kernels.search.data import check_rows
+from kernels.search.deduplicate import deduplicated
+from kernels.search.metrics import Metric
+from kernels.search.rows import Rows
+from kernels.search.strategies.bit_planes import BitPlanes
+from kernels.search.strategies.cuda.strategy import Cuda
+from kernels.search.strategies.direct import Direct
+from kernels.search.strategies.exhaustive import Exhaustive
+from kernels.search.strategies.interleaved import Interleaved
+from kernels.search.strategies.kd_tree import KdTree
+from kernels.search.strategies.quantized.cells import Cells
+from kernels.search.strategies.quantized.widths import Float32, Int8, Int16, Projected
+from kernels.search.strategies.strategy import Plan, Problem, Strategy
+from kernels.search.strategies.tiled import Tiled
+
+STRATEGIES: dict[str, type[Strategy]] = {
+    strategy.name: strategy
+    for strategy in (
+        *(Exhaustive, Direct, Tiled, Interleaved, BitPlanes, KdTree),
+        *(Float32, Int16, Int8, Projected, Cells, Cuda),
+    )
+}
+_WORTH_DEDUPLICATING = 1e-3  # seconds of search, beside which a look for copies is nothing
+
+
+class Choice(NamedTuple):
+    plan: Plan
+    problem: Problem
+    labels: Labels
+
+
+@lru_cache(256)
+def ranked(request: Request) -> list[tuple[float, type[Strategy]]]:
+    """The CPU strategies that can do it, each with its seconds on the kindest data."""
+    able = (kind for kind in STRATEGIES.values() if kind.on_cpu and kind.supports(request))
+    return sorted(((kind.cost(request).seconds, kind) for kind in able), key=lambda pair: pair[0])
+
+
+def forced_strategy(name: str, request: Request) -> type[Strategy]:
+    kind = STRATEGIES[one_of("strategy", name, STRATEGIES)]
+    if not kind.supports(request):
+        raise InputError(f'strategy="{name}" needs {kind.needs}')
+    return kind
+
+
+def _cheapest(problem: Problem, kinds: list[tuple[float, type[Strategy]]]) -> Plan:
+    """Looking at the data only ever raises a cost, so most strategies need no look."""
+    best, to_beat = None, math.inf
+    for at_best, kind in kinds:
+        if at_best >= to_beat:
+            break
+        if plan := kind.plan(problem, to_beat):
+            cost = plan.cost(problem.request).seconds if plan.is_tried else at_best
+            best, to_beat = (plan, cost) if cost < to_beat else (best, to_beat)
+    assert best is not None
+    return best
+
+
+def choose(
+    queries: Rows, points: Rows, metric: Metric, k: int, batch: int, forced: str | None
+) -> Choice:
+    """The cheapest way to search `batch` queries like `queries`. `points` may be unchecked."""
+    request, labels = Request.of(batch, points.values, metric, k), Labels()
+    kinds = [(0.0, forced_strategy(forced, request))] if forced else ranked(request)
+    first = kinds[0][1]
+    if not (first.scores_every_fault and metric.is_tuned):
+        check_rows("points", points)
+        is_long = first.on_cpu and ranked(request)[0][0] > _WORTH_DEDUPLICATING
+        if is_long and (distinct := deduplicated(points)):
+            points, labels = distinct
+            request = Request.of(batch, points.values, metric, k)
+            kinds = kinds if forced else ranked(request)
+    problem = Problem(request, queries, points, is_forced=bool(forced), findings={})
+    return Choice(_cheapest(problem, kinds), problem, labels)
+
+
+def all_plans(problem: Problem) -> dict[Plan, float]:
+    """The seconds of every strategy that has hopes for this data."""
+    plans = (kind.plan(problem, math.inf) for _, kind in ranked(problem.request))
+    return {plan: plan.cost(problem.request).seconds for plan in plans if plan}
+
+
+def light_plans(prepared: Plan, problem: Problem) -> dict[Plan, float]:
+    """The seconds of a scan by what is prepared, and by each strategy that needs no preparing."""
+    request = problem.request
+    others = [] if problem.is_forced else [kind for _, kind in ranked(request)]
+    light = [kind for kind in others if kind.is_light(request) and kind is not prepared.strategy]
+    plans = [prepared, *(kind.plan(problem, math.inf) for kind in light)]
+    return {plan: seconds(plan.cost(request).scanning) for plan in plans if plan}
+
+
+def is_quicker_apart(built: Choice, share: float) -> bool:
+    """Whether to copy the `share` of rows that a mask allows, and search those by themselves."""
+    whole = built.problem.request
+    part = whole.like(whole.batch, whole.k, math.ceil(share * whole.count))
+    refused = {"rough hit": whole.batch * part.hits(part.wanted) / share}
+    passing_over = seconds(built.plan.cost(whole).scanning) + seconds(refused)
+    light = (cost for cost, kind in ranked(part) if kind.is_light(part))
+    copying = seconds({"copied byte": part.count * part.row_bytes})
+    return copying + min(built.plan.cost(part).seconds, *light) < passing_over

@@ -1,0 +1,123 @@
+"""Rough sums along the rows as they lie, eight points at a time, with no preparation at all.
+
+The sums also show NaN and infinity, so few queries read the points once, not twice.
+"""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from kernels.jit import inline, kernel
+from kernels.runtime.arrays import round_up
+from kernels.search import costs
+from kernels.search.collectors.collector import Bound, Candidates, Collector, offer
+from kernels.search.collectors.rescoring import SUSPECT
+from kernels.search.costs import Cost, Request
+from kernels.search.rows import Rows
+from kernels.search.strategies.strategy import Strategy
+from kernels.simd.arithmetic import convert, lane_bits, lowest_bit, where
+from kernels.simd.block import Block
+from kernels.simd.memory import (
+    load_some,
+    load_some_of_rows,
+    prefetch,
+    scratch,
+    spread,
+    store,
+    zeros,
+)
+from kernels.simd.squares import totals_of_rows
+
+_RUN_BYTES = 8192  # of points that stay in cache for all queries
+
+
+@inline
+def _scales(rows: Rows, first: int, like: Block) -> Block:
+    """Those that float32 cannot hold, or that are zero, become NaN and so make a sum suspect."""
+    scales = spread(rows.scales, first, like)
+    return where((scales > 1 / SUSPECT) & (scales < SUSPECT), scales, np.nan)
+
+
+@cache
+def _sifter(add: Any, dtype: type, unit_rows: bool) -> Any:
+    @kernel
+    def sift(queries: Rows, points: Rows, first: int, stop: int, candidates: Candidates) -> None:
+        values, width, limits = points.values, points.values.shape[1], candidates.lists.limits
+        size, spilled = 8 * (1 + _RUN_BYTES // (8 * values.strides[0])), scratch(np.float64, 8)
+        for run in range(first, stop, size):
+            for query in range(np.uint64(len(queries.values))):
+                for row in range(run, min(run + size, stop), 8):
+                    total = zeros(dtype, 8, 8)
+                    if unit_rows:
+                        own = _scales(queries, query, zeros(dtype, 1, 8))
+                        theirs = _scales(points, row, total)
+                    for at in range(0, width, 8):
+                        for line in range(0, 64 if query == 0 else 0, 64 // values.itemsize):
+                            prefetch(values, (row + 16, 8 * at + line))
+                        x = convert(load_some_of_rows(values, (row, at), width - at, total), total)
+                        y = convert(
+                            load_some(queries.values, (query, at), width - at, total), total
+                        )
+                        total = add(total, x * theirs, y * own) if unit_rows else add(total, x, y)
+                    sums = convert(totals_of_rows(total), spilled)
+                    sums = where(sums < SUSPECT, sums, 0.0)
+                    lanes = lane_bits(sums <= limits[query]) & (1 << min(8, stop - row)) - 1
+                    store(spilled, 0, sums)
+                    while lanes:
+                        lane = lowest_bit(lanes)
+                        lanes &= lanes - 1
+                        offer(candidates, query, spilled[lane], row + lane)
+
+    return sift
+
+
+def _bound(count: int, width: int, unit_rows: bool) -> Bound:
+    """A float32 sum takes a rounding of 2**-24 for each term, and a few within one.
+
+    Squares that round up from below the least normal number add less than 1e-15 to its root.
+    Scaling a row to length 1 takes two roundings, which move each of the two rows by 2**-23.
+    """
+    return Bound(1 + (width + 8) * 2.0**-23, np.full(count, 1e-15 + 2.0**-21 * unit_rows))
+
+
+class Direct(Strategy):
+    name, needs = "direct", "one of the built-in metrics"
+    scores_every_fault = True
+
+    @classmethod
+    def supports(cls, request: Request) -> bool:
+        return request.metric.is_tuned
+
+    @classmethod
+    def is_light(cls, request: Request) -> bool:
+        return True
+
+    @classmethod
+    def cost(cls, request: Request) -> Cost:
+        pairs, is_bits = request.batch * (request.count + 4), request.dtype == np.int32
+        words = round_up(request.width, 8) * max(1, request.dtype.itemsize / 4)
+        own = {
+            "direct call": 1,
+            "sifted row": pairs,
+            "sifted bit word" if is_bits else "sifted word": pairs * words,
+        }
+        hits = request.hits(request.wanted + (8 if is_bits else 64))
+        scoring = costs.rescoring(request, 0 if is_bits else request.hits(request.wanted))
+        reading = costs.reading(request, request.row_bytes)
+        return Cost({}, own | scoring | {"distant row": 0} | costs.ranking(request, hits) | reading)
+
+    @property
+    def pair_cost(self) -> float:
+        return 4 + self.points.values.strides[0] / 24
+
+    def scan(self, queries: Rows, span: slice, collector: Collector) -> None:
+        (count, width), metric = queries.values.shape, self.metric
+        if queries.values.dtype == np.int32:
+            dtype, candidates = np.int32, collector.open_for_final_scores(in_order=True)
+        else:
+            dtype = np.float64 if queries.values.itemsize == 8 else np.float32
+            candidates = collector.open_for_rough_scores(_bound(count, width, metric.unit_rows))
+        sift = _sifter(metric.rough_add, dtype, metric.unit_rows)
+        for piece in self.pieces(span, count, 8):
+            sift(queries, self.points, *piece, candidates)

@@ -1,0 +1,9 @@
+"""The tile loop on short codes, which only exclude points: whatever they let through is rescored.
+
+quantizers   the codes, and the proof that they lose no neighbour
+fitting      a centre, a grid and principal components, from a sample
+scan         what all these strategies share
+trial        how many points a code lets through on this data
+widths       the strategies float32, int16, int8 and pca
+cells        byte codes sorted into cells, most of which a query skips
+"""

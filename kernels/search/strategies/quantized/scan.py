@@ -1,0 +1,79 @@
+"""What every quantized strategy does, and costs."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from kernels.search import costs
+from kernels.search.collectors.collector import Candidates, Collector, room_to_wait
+from kernels.search.costs import Cost, Request, Work
+from kernels.search.rows import Rows
+from kernels.search.strategies.quantized.quantizers import Quantizer
+from kernels.search.strategies.tiled import Tiled
+from kernels.tiles.loop import packed
+from kernels.tiles.microkernels import MicroKernel
+from kernels.tiles.panels import Words
+
+
+@dataclass(eq=False)
+class Quantized(Tiled):
+    quantizer: Quantizer
+    error: float = 0.0  # the largest of any point's code
+
+    @classmethod
+    def is_light(cls, request: Request) -> bool:
+        return False
+
+    @classmethod
+    def encoded(cls, points: Rows, quantizer: Quantizer) -> Self:
+        micro_kernel, errors = quantizer.micro_kernel, []
+
+        def codes_of(rows: slice) -> Words:
+            codes = quantizer.encode(points.part(rows))
+            errors.append(float(codes.errors.max(initial=0)))
+            return codes.as_words(micro_kernel)
+
+        count, width = points.values.shape
+        panels = packed(count, micro_kernel, codes_of, width + 20)
+        return cls(points, quantizer.metric, micro_kernel, panels, quantizer, max(errors))
+
+    def open(self, queries: Rows, collector: Collector) -> tuple[Words, Candidates]:
+        codes = self.quantizer.encode(queries)
+        candidates = collector.open_for_rough_scores(self.quantizer.bound(codes, self.error))
+        return codes.as_words(self.micro_kernel), candidates
+
+
+def encoding(request: Request, rows: int, components: int = 0) -> Work:
+    is_wide = request.dtype.itemsize == 8 or request.metric.unit_rows
+    return {
+        "encoded row": rows,
+        "encoded float64" if is_wide else "encoded float32": rows * request.width,
+        "projected product": rows * request.width * components,
+    }
+
+
+def sifting(request: Request, survivors: float) -> Work:
+    """What becomes of the hits, if a code lets `survivors` through its final limit."""
+    k = request.wanted
+    is_seeded = request.count > room_to_wait(k, request.width)
+    rescored = k * is_seeded + max(k, 1.5 * survivors - k / 2)
+    hits = request.hits(max(k, survivors)) if is_seeded else request.count
+    waiting = {"rough query": request.batch, "rough hit": request.batch * hits}
+    return waiting | costs.ranking(request, rescored) | costs.rescoring(request, rescored)
+
+
+def quantized_cost(
+    request: Request, micro_kernel: MicroKernel, words: float, survivors: float, components: int = 0
+) -> Cost:
+    building = costs.total(
+        {"encoding call": 1},
+        costs.checking(request),
+        encoding(request, request.count, components),
+        costs.packing(request.count, words),
+    )
+    scanning = costs.total(
+        {"quantized call": 1},
+        encoding(request, request.batch, components),
+        costs.tiling(request, micro_kernel, words),
+        sifting(request, survivors),
+    )
+    return Cost(building, scanning)

@@ -1,0 +1,94 @@
+"""How many points a code fails to exclude depends on the data, so it is measured on a sample."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from kernels.runtime.arrays import Array
+from kernels.runtime.lazy import lazy
+from kernels.search.casting import cast
+from kernels.search.collectors.top_k import nearest
+from kernels.search.costs import Request, Work
+from kernels.search.rows import Rows
+from kernels.search.schedule import Source
+from kernels.search.strategies.quantized import fitting
+from kernels.search.strategies.quantized.quantizers import Quantizer, SharedGrid
+from kernels.search.strategies.quantized.scan import Quantized
+from kernels.search.strategies.strategy import Problem
+from kernels.tiles.loop import fill_scores
+from kernels.tiles.panels import Panels
+
+_MOST_PROBES = 48
+
+
+def _searched_rows(request: Request) -> int:
+    """A few percent of the search, since encoding a row is like scanning it for 100 queries."""
+    return min(request.count, 64 + request.count * min(request.batch + 100, 1500) // 10_000)
+
+
+def trying(request: Request) -> Work:
+    entries = request.width * _searched_rows(request)
+    return {"trial": 1, "trial column": request.width, "trial entry": entries}
+
+
+class Trial:
+    def __init__(self, problem: Problem) -> None:
+        self._request, self._points = problem.request, problem.points
+        self._queries = cast(problem.queries.sample(512), problem.points, self._request.metric).rows
+        self.centred = fitting.centred(problem.points, self._request.metric)
+        self._more = fitting.projections(self.centred, problem.points, always=problem.is_forced)
+        self._projected: list[SharedGrid] = []
+        self._survivors: dict[Quantizer, float] = {}
+
+    @staticmethod
+    def of(problem: Problem) -> "Trial":
+        """One for all strategies."""
+        if Trial not in problem.findings:
+            problem.findings[Trial] = Trial(problem)
+        return problem.findings[Trial]
+
+    @lazy
+    def in_bytes(self) -> SharedGrid:
+        return fitting.on_shared_grid(self.centred, self._queries, self._points)
+
+    def projected(self) -> Iterator[SharedGrid]:
+        """From the shortest code to the longest, each fitted when it is first asked for."""
+        yield from self._projected
+        for quantizer in self._more:
+            self._projected.append(fitting.on_shared_grid(quantizer, self._queries, self._points))
+            yield self._projected[-1]
+
+    @lazy
+    def _probes(self) -> Rows:
+        return self._queries.sample(min(_MOST_PROBES, 6 + 6 * (self._request.batch // 1000)), 0.1)
+
+    @lazy
+    def _reaches(self) -> tuple[Array, float]:
+        """How far each probe's neighbours lie in a sample, and what a share of points so near is
+        worth in survivors."""
+        request, searched = self._request, self._points.sample(_searched_rows(self._request))
+        rank = math.ceil(request.wanted * len(searched.values) / request.count)
+        source = Source(Quantized.encoded(searched, self.in_bytes))
+        scores = nearest(self._probes, [source], request.metric, rank)[0][:, -1]
+        return scores ** (1 / request.metric.power), len(searched.values) * request.wanted / rank
+
+    def survivors(self, quantizer: Quantizer) -> float:
+        """How many points are within a query's final limit on their codes."""
+        if quantizer not in self._survivors:
+            self._survivors[quantizer] = self._count_survivors(quantizer)
+        return self._survivors[quantizer]
+
+    def _count_survivors(self, quantizer: Quantizer) -> float:
+        (count, width), (distances, worth) = self._points.values.shape, self._reaches
+        tried = self._points.sample(min(1024, 64 + count // 32, 32 + 2**20 // width), 0.3)
+        encoded, codes = Quantized.encoded(tried, quantizer), quantizer.encode(self._probes)
+        micro_kernel, power = quantizer.micro_kernel, quantizer.metric.power
+        slope, slack = quantizer.bound(codes, encoded.error)
+        scores: Array = np.empty((len(slack), len(tried.values)), micro_kernel.score_type)
+        assert isinstance(encoded.codes, Panels)
+        fill_scores(codes.as_words(micro_kernel), encoded.codes, micro_kernel, scores)
+        share = ((slope * distances + slack) ** power >= scores.T).mean()
+        # Among more points the k-th is nearer, but rounding still blurs as many.
+        blurred = (slack**power >= scores.T).mean()
+        return float(max(share * worth, blurred * count))

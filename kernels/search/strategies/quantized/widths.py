@@ -1,0 +1,153 @@
+"""The quantized strategies, from the longest code to the shortest."""
+
+from collections.abc import Iterable
+from functools import partial
+
+import numpy as np
+
+from kernels.search import costs
+from kernels.search.costs import Cost, Request
+from kernels.search.data import WIDEST_BYTES
+from kernels.search.rows import Rows
+from kernels.search.strategies.quantized import fitting
+from kernels.search.strategies.quantized.quantizers import OwnGrids, Quantizer
+from kernels.search.strategies.quantized.scan import Quantized, quantized_cost, sifting
+from kernels.search.strategies.quantized.trial import Trial, trying
+from kernels.search.strategies.strategy import Plan, Problem
+from kernels.tiles.microkernels import INT16_SQUARES
+from kernels.tiles.panels import Words
+
+_NUMBERS = f"up to {WIDEST_BYTES:,} columns of numbers"
+_WORTH_A_TRIAL = 10  # times its own cost
+
+
+def _finding(quantizer: Quantizer, survivors: float) -> str:
+    components = "" if quantizer.basis is None else f"{quantizer.columns} principal components; "
+    return f"{components}about {survivors:,.0f} points pass each query's limit"
+
+
+class Float32(Quantized):
+    """float32 rows are their own codes. Others are centred and rounded."""
+
+    name, needs = "float32", "numbers, and a built-in metric"
+
+    @classmethod
+    def supports(cls, request: Request) -> bool:
+        return request.metric.float32_kernel is not None
+
+    @classmethod
+    def is_light(cls, request: Request) -> bool:
+        return request.dtype == np.float32 and not request.metric.unit_rows
+
+    @classmethod
+    def cost(cls, request: Request) -> Cost:
+        micro_kernel, width = request.metric.float32_kernel, request.width
+        assert micro_kernel is not None
+        if not cls.is_light(request):
+            return quantized_cost(request, micro_kernel, width, 0)
+        streaming = costs.packing(request.count * request.passes, width)
+        scanning = streaming | costs.tiling(request, micro_kernel, width) | sifting(request, 0)
+        return Cost(costs.checking(request), {"quantized call": 1} | scanning)
+
+    @classmethod
+    def build(cls, points: Rows, request: Request) -> "Float32":
+        if not cls.is_light(request):
+            return cls.encoded(points, fitting.centred(points, request.metric))
+        quantizer = Quantizer(request.metric, request.width)
+        micro_kernel = quantizer.micro_kernel
+        codes = Words.of(points.values, micro_kernel)
+        return cls(points, request.metric, micro_kernel, codes, quantizer)
+
+
+class Int16(Quantized):
+    """It excludes nearly as much as float32 does, on all but extreme data."""
+
+    name, needs = "int16", f"{_NUMBERS}, and a Euclidean or cosine metric"
+
+    @classmethod
+    def supports(cls, request: Request) -> bool:
+        return Int8.supports(request) and request.metric.power == 2
+
+    @classmethod
+    def cost(cls, request: Request, survivors: float = 0) -> Cost:
+        return quantized_cost(request, INT16_SQUARES, request.width / 2 + 2, survivors)
+
+    @classmethod
+    def plan(cls, problem: Problem, to_beat: float) -> Plan | None:
+        request = problem.request
+        is_short = cls.cost(request).seconds < _WORTH_A_TRIAL * costs.seconds(trying(request))
+        if is_short and Trial not in problem.findings:
+            return super().plan(problem, to_beat)
+        quantizer = OwnGrids(**vars(Trial.of(problem).centred))
+        survivors = Trial.of(problem).survivors(quantizer)
+        build = partial(cls.encoded, problem.points, quantizer)
+        return Plan(
+            cls, partial(cls.cost, survivors=survivors), build, _finding(quantizer, survivors)
+        )
+
+    @classmethod
+    def build(cls, points: Rows, request: Request) -> "Int16":
+        return cls.encoded(points, OwnGrids(**vars(fitting.centred(points, request.metric))))
+
+
+class Int8(Quantized):
+    name, needs = "int8", f"{_NUMBERS}, and a built-in metric"
+
+    @classmethod
+    def supports(cls, request: Request) -> bool:
+        return Float32.supports(request) and request.width <= WIDEST_BYTES
+
+    @classmethod
+    def shortest(cls, request: Request) -> int:
+        """The fewest principal components that it may take; 0 for the columns themselves."""
+        return 0
+
+    @classmethod
+    def quantizers(cls, problem: Problem) -> Iterable[Quantizer]:
+        """From the shortest code to the longest."""
+        return [Trial.of(problem).in_bytes]
+
+    @classmethod
+    def cost(cls, request: Request, survivors: float = 0, components: int | None = None) -> Cost:
+        micro_kernel = request.metric.integer_kernel
+        assert micro_kernel is not None
+        components = cls.shortest(request) if components is None else components
+        words = -(-(components or request.width) // 4)
+        cost = quantized_cost(request, micro_kernel, words, survivors, components)
+        fitting_axes = {"fitted column": request.width * bool(components)}
+        return cost._replace(building=cost.building | trying(request) | fitting_axes)
+
+    @classmethod
+    def plan(cls, problem: Problem, to_beat: float) -> Plan | None:
+        best, request = None, problem.request
+        for quantizer in cls.quantizers(problem):
+            components = 0 if quantizer.basis is None else quantizer.columns
+            if cls.cost(request, 0, components).seconds >= to_beat:
+                break
+            survivors = Trial.of(problem).survivors(quantizer)
+            cost = partial(cls.cost, survivors=survivors, components=components)
+            if cost(request).seconds < to_beat:
+                build = partial(cls.build_with, quantizer, problem.points, request)
+                best = Plan(cls, cost, build, _finding(quantizer, survivors))
+                to_beat = cost(request).seconds
+        return best
+
+    @classmethod
+    def build_with(cls, quantizer: Quantizer, points: Rows, request: Request) -> "Int8":
+        return cls.encoded(points, quantizer)
+
+
+class Projected(Int8):
+    name, needs = "pca", f"from 48 and {Int16.needs}"
+
+    @classmethod
+    def supports(cls, request: Request) -> bool:
+        return Int16.supports(request) and bool(fitting.projected_widths(request.width))
+
+    @classmethod
+    def shortest(cls, request: Request) -> int:
+        return min(fitting.projected_widths(request.width), default=0)
+
+    @classmethod
+    def quantizers(cls, problem: Problem) -> Iterable[Quantizer]:
+        return Trial.of(problem).projected()

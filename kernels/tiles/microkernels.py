@@ -1,0 +1,174 @@
+"""Micro-kernels: the arithmetic of each metric on each kind of code.
+
+A row's *code* is a run of *words*: 32 bits, four signed bytes, two int16, or one float. A
+micro-kernel scores a *tile*, some queries against the LANES points of one panel, in registers:
+
+    scores[r, lane] = tile(zeros, codes, terms, first_row, panel, panel_terms, ahead)
+
+    codes[first_row + r, w]   word w of a query; rows past the end stand for the last one
+    panel[w, lane]            word w of a point
+    terms, panel_terms        what depends on one row alone, summed while it is packed
+    ahead                     a row of `panel`, past its end, that is worth prefetching
+
+The loop, the packing and all that becomes of the scores follow from a `MicroKernel`'s fields.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kernels.jit import inline
+from kernels.runtime.arrays import Array
+from kernels.simd import target
+from kernels.simd.arithmetic import convert, fma, magnitude, reinterpret
+from kernels.simd.block import Block
+from kernels.simd.memory import load, prefetch, spread
+from kernels.simd.packed import BYTE_BIAS, add_bits, add_bytes, dot_bytes, dot_halves, min_bytes
+
+LANES = 2 * target.REGISTER_BYTES // 4
+ROWS = 6 if target.REGISTERS == 32 else 4  # of two registers each, with some left for operands
+
+
+@dataclass(frozen=True, eq=False)
+class MicroKernel:
+    name: str  # under which the cost model prices a word
+    tile: Callable[..., Block]
+    word_type: type = np.int32
+    score_type: type = np.int32
+    rows: int = ROWS
+    depth: int = 1  # codes are padded with zeros to a multiple of this many words
+    point_term: Callable[[Block, Block], Block] | None = None  # each adds one word to a total
+    query_term: Callable[[Block, Block], Block] | None = None
+    # Beyond a rounding for each word, a score's root is off by at most `error * (|q| + |p|)`.
+    error: float = 0.0
+
+
+def word_by_word(add: Any, finish: Any, trailer: int = 0) -> Any:
+    """A tile whose every lane sums one pair, with no shuffling. `trailer` words are not summed."""
+
+    @inline
+    def tile(
+        total: Block, codes: Array, terms: Array, row: int, panel: Array, own: Array, ahead: int
+    ) -> Block:
+        like, end = total, codes.shape[1] - trailer
+        for word in range(end):
+            prefetch(panel, (ahead, word * LANES // 4))
+            total = add(total, load(panel, (word, 0), like), spread(codes, (row, word), like))
+        if trailer:
+            theirs = load(panel, (end, 0), like), load(panel, (end + 1, 0), like)
+            ours = spread(codes, (row, end), like), spread(codes, (row, end + 1), like)
+        else:
+            theirs, ours = load(own, 0, like), spread(terms, row, like)
+        return finish(total, theirs, ours)
+
+    return tile
+
+
+@inline
+def _from_terms(total: Block, points: Block, queries: Block) -> Block:
+    return points + queries - (total + total)
+
+
+@inline
+def _from_scaled_terms(total: Block, points: Any, queries: Any) -> Block:
+    spacings = reinterpret(points[0]) * (-2.0 * reinterpret(queries[0]))
+    return fma(
+        convert(total, np.float32), spacings, reinterpret(points[1]) + reinterpret(queries[1])
+    )
+
+
+@inline
+def _as_summed(total: Block, points: Block, queries: Block) -> Block:
+    return total
+
+
+@inline
+def _shared_bits(total: Block, points: Block, queries: Block) -> Block:
+    return add_bits(total, points & queries)
+
+
+@inline
+def _bit_count(total: Block, words: Block) -> Block:
+    return add_bits(total, words)
+
+
+@inline
+def _byte_products(total: Block, points: Block, queries: Block) -> Block:
+    return dot_bytes(total, points, queries)
+
+
+@inline
+def _byte_squares(total: Block, words: Block) -> Block:
+    return dot_bytes(total, words, words) - add_bytes(total - total, words) * BYTE_BIAS
+
+
+@inline
+def _byte_squares_unbiasing(total: Block, words: Block) -> Block:
+    # `total` holds BYTE_BIAS * sum(query) too much, and is subtracted twice.
+    return dot_bytes(total, words, words) + add_bytes(total - total, words) * BYTE_BIAS
+
+
+@inline
+def _half_products(total: Block, points: Block, queries: Block) -> Block:
+    return total + dot_halves(points, queries)
+
+
+@inline
+def _byte_minima(total: Block, points: Block, queries: Block) -> Block:
+    return add_bytes(total, min_bytes(points, queries))
+
+
+@inline
+def _byte_sum(total: Block, words: Block) -> Block:
+    return add_bytes(total, words)
+
+
+@inline
+def add_fused_squares(total: Block, points: Block, queries: Block) -> Block:
+    return fma(points - queries, points - queries, total)
+
+
+@inline
+def add_squares(total: Block, points: Block, queries: Block) -> Block:
+    return total + (points - queries) * (points - queries)
+
+
+@inline
+def add_gaps(total: Block, points: Block, queries: Block) -> Block:
+    return total + magnitude(points - queries)
+
+
+def _in_integers(name: str, add: Any, point_term: Any, query_term: Any) -> MicroKernel:
+    """`term(query) + term(point) - 2 * total`, which is exact while it fits an int32."""
+    tile = word_by_word(add, _from_terms)
+    return MicroKernel(name, tile, point_term=point_term, query_term=query_term)
+
+
+def _in_floats(add: Any, dtype: type) -> MicroKernel:
+    size = np.dtype(dtype).itemsize
+    tile = word_by_word(add, _as_summed)
+    return MicroKernel(f"float{8 * size}", tile, dtype, dtype, rows=ROWS * 4 // size)
+
+
+# |p xor q| = |p| + |q| - 2 |p and q|
+HAMMING = _in_integers("bit", _shared_bits, _bit_count, _bit_count)
+# (p - q)² = p² + q² - 2 p q
+BYTE_SQUARES = _in_integers("byte product", _byte_products, _byte_squares, _byte_squares_unbiasing)
+# |p - q| = p + q - 2 min(p, q)
+BYTE_GAPS = _in_integers("byte gap", _byte_minima, _byte_sum, _byte_sum)
+# Each code ends with two float32: its grid's spacing, and its squared length. The score's terms
+# take three roundings at most and add up to (|q| + |p|)², so it errs by under 2**-22 of that.
+INT16_SQUARES = MicroKernel(
+    "int16",
+    word_by_word(_half_products, _from_scaled_terms, trailer=2),
+    score_type=np.float32,
+    error=math.sqrt(2.0**-22),
+)
+FLOAT32_SQUARES = _in_floats(add_fused_squares, np.float32)
+FLOAT32_GAPS = _in_floats(add_gaps, np.float32)
+FLOAT64_SQUARES = _in_floats(add_squares, np.float64)
+FUSED_FLOAT64_SQUARES = _in_floats(add_fused_squares, np.float64)
+FLOAT64_GAPS = _in_floats(add_gaps, np.float64)
