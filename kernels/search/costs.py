@@ -77,7 +77,7 @@ class Request(NamedTuple):
 
 
 def _rounded(count: int) -> int:
-    return round_up(max(count, 1), 1 << max(0, count.bit_length() - 5))
+    return (count or 1) if count < 32 else round_up(count, 1 << count.bit_length() - 5)
 
 
 class Cost(NamedTuple):

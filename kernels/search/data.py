@@ -59,7 +59,7 @@ def as_bytes(values: Array) -> Array:
     if values.dtype.kind != "f":
         return frozen(values, np.uint8) if _fit_bytes(values[:8]) and _fit_bytes(values) else values
     flat = values.reshape(-1)
-    if not all(value.is_integer() for value in flat[:: 1 + len(flat) // 16].tolist()):
+    if not all(map(float.is_integer, flat[:: 1 + len(flat) // 16].tolist())):
         return values
     out = np.empty(values.size, np.uint8)
     exact = holds_everywhere(lambda part: _copy_as_bytes(flat[part], out[part]), flat.size)

@@ -117,10 +117,12 @@ def underflowed(a: Array, b: dict[int, Array], distances: Array, pairs_at: Pairs
     `b` comes in parts, each under the number of its first row.
     """
     found, sides = [_NONE], [side for side in (a, *b.values()) if side.itemsize == 8]
-    if not sides or distances.min(initial=1) >= SAFE_DISTANCE:
+    if not sides:
         return _NONE
-    inputs_are_quicker = sum(side.size for side in sides) <= a.size + distances.size // 8
+    inputs_are_quicker = sum(side.size for side in sides) <= a.size + distances.size // 8 + 2048
     if inputs_are_quicker and not any(map(_has_tiny_entries, sides)):
+        return _NONE
+    if distances.min(initial=1) >= SAFE_DISTANCE:
         return _NONE
     rows, others = pairs_at(np.flatnonzero(distances < SAFE_DISTANCE))
     for first, part in b.items():

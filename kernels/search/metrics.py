@@ -42,11 +42,12 @@ def _summed(add: Any, dtype: Any) -> Any:
                 x1, y1 = load(x, (i, at), one), load(y, (j, at), one)
                 one = add(one, convert(x1, one), convert(y1, one), *extra)
             return np.float64(sum_of(one))
-        for at in range(0, width, 16):
-            xs, ys = (
-                load_some(x, (i, at), width - at, total),
-                load_some(y, (j, at), width - at, total),
-            )
+        whole, left = width - width % 16, width % 16
+        for at in range(0, whole, 16):
+            xs, ys = load(x, (i, at), total), load(y, (j, at), total)
+            total = add(total, convert(xs, total), convert(ys, total), *extra)
+        if left:
+            xs, ys = load_some(x, (i, whole), left, total), load_some(y, (j, whole), left, total)
             total = add(total, convert(xs, total), convert(ys, total), *extra)
         return np.float64(sum_of(total))
 

@@ -43,7 +43,8 @@ class Choice(NamedTuple):
 def ranked(request: Request) -> list[tuple[float, type[Strategy]]]:
     """The CPU strategies that can do it, each with its seconds on the kindest data."""
     able = (kind for kind in STRATEGIES.values() if kind.on_cpu and kind.supports(request))
-    return sorted(((kind.cost(request).seconds, kind) for kind in able), key=lambda pair: pair[0])
+    hopes = [(kind.cost(request).seconds * kind.optimism, kind) for kind in able]
+    return sorted(hopes, key=lambda hope: hope[0])
 
 
 def forced_strategy(name: str, request: Request) -> type[Strategy]:

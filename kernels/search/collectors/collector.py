@@ -22,13 +22,16 @@ from kernels.search.casting import Cast
 from kernels.search.collectors.rescoring import rescorer
 from kernels.search.metrics import Metric
 from kernels.search.rows import Rows
-from kernels.search.selection.ordering import SHORT, put_in_order
+from kernels.search.selection.ordering import SHORT, SPARE, put_in_order
 from kernels.search.selection.shortlist import Shortlist, add, new_shortlist
+from kernels.simd.arithmetic import lane_bits, lowest_bit
+from kernels.simd.memory import load, zeros
 
 # How far a list is drained. SEED learns a limit from its k best, and then forgets them all.
 MAKE_ROOM, SEED, SETTLE, FINISH = range(4)
 _NONE = frozen(np.empty(0, np.int64))
 _NO_SLACK = np.empty(0)
+IN_ORDER = np.empty(0, np.int64)  # the `rows` of `offer_lanes`, if places are rows
 
 
 class Labels(NamedTuple):
@@ -64,6 +67,27 @@ def offer(candidates: Candidates, query: int, score: float, row: int) -> None:
         call(candidates.drain, (query, MAKE_ROOM))
 
 
+@inline
+def offer_lanes(
+    candidates: Candidates, query: int, scores: Array, lanes: int, first: int, rows: Array
+) -> None:
+    """`scores[i]` for each of up to SPARE set bits i of `lanes`. They must be within the limit.
+
+    Its row is `first + i`; or, if `rows` are given, `rows[first + i]`, where -1 stands for none.
+    """
+    lists = candidates.lists
+    count = np.uint64(lists.counts[query])
+    while lanes:
+        lane = lowest_bit(lanes)
+        lanes &= lanes - 1
+        row = rows[np.uint64(first + lane)] if len(rows) else first + lane
+        lists.values[query, count], lists.indices[query, count] = scores[np.uint64(lane)], row
+        count += np.uint64(row >= 0)
+    lists.counts[query] = count
+    if lists.counts[query] > lists.room:
+        call(candidates.drain, (query, MAKE_ROOM))
+
+
 class _Scoring(NamedTuple):
     rescore: Callback  # none if the scores are final
     slope: float
@@ -82,6 +106,20 @@ def _point(labels: Labels, copy: int) -> int:
     """Its index, or -1 if it is masked."""
     point = labels.first + (labels.members[copy] if len(labels.members) else copy)
     return -1 if len(labels.mask) and not labels.mask[point] else point
+
+
+@inline
+def _keep_within(scores: Array, rows: Array, first: int, stop: int, limit: float) -> int:
+    """Move those from `first` to `stop` that are within `limit` to the front, and count them."""
+    count = 0
+    for at in range(first, stop, SPARE):
+        lanes = lane_bits(load(scores, at, zeros(scores, 1, SPARE)) <= limit)
+        lanes &= (1 << min(SPARE, stop - at)) - 1
+        while lanes:
+            hit, place = np.uint64(at + lowest_bit(lanes)), np.uint64(count)
+            lanes &= lanes - 1
+            scores[place], rows[place], count = scores[hit], rows[hit], count + 1
+    return count
 
 
 @cache
@@ -109,17 +147,14 @@ def _drainer(accept: Any, limit_of: Any) -> Any:
                     point = _point(labels, copy)
                     if point >= 0 and not accept(kept, query, scores[hit], point):
                         break  # later copies would lose too
-            limit = limit_of(kept, query, effort)
+            limit = limit_of(kept, query, SETTLE if lists.k and effort == MAKE_ROOM else effort)
             if len(scoring.slack):
                 reach = scoring.slope * (math.sqrt(limit) if scoring.power == 2 else limit)
                 reach += scoring.slack[query]
                 limit = reach * reach if scoring.power == 2 else reach
             elif scoring.later_rows_lose_ties:
                 limit = np.nextafter(limit, -1.0)
-            waiting, count = count, 0
-            for hit in range(taken, 0 if effort == SEED else waiting):
-                scores[np.uint64(count)], rows[np.uint64(count)] = scores[hit], rows[hit]
-                count += scores[hit] <= limit
+            count = _keep_within(scores, rows, taken, 0 if effort == SEED else count, limit)
             if count <= (lists.room // 2 if effort == MAKE_ROOM else 0):
                 break
             batch = 3 * batch + 4

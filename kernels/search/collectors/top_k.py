@@ -10,11 +10,11 @@ from kernels.search.collectors.collector import FINISH, MAKE_ROOM, SEED, Collect
 from kernels.search.metrics import Metric
 from kernels.search.rows import Rows
 from kernels.search.schedule import Source, Task, collect, schedule
-from kernels.search.selection.ordering import put_in_order
-from kernels.search.selection.shortlist import Shortlist, add, cut_back, new_shortlist, room_to_keep
+from kernels.search.selection.ordering import SPARE, put_in_order
+from kernels.search.selection.shortlist import Shortlist, add, cut_back, new_shortlist
 
 Ranking = tuple[Array, Array]  # scores and indices; NaN scores fill the rows that lack k points
-_LARGE_K = 32  # beyond this, a lower limit is not worth a selection after every few points
+_LARGE_K = 32  # beyond this, a selection waits until the list is full
 
 
 @inline
@@ -35,7 +35,7 @@ def _limit(best: Shortlist, query: int, effort: int) -> float:
             best.values[query, place] = np.nan
         if count >= k:
             best.counts[query], best.limits[query] = k, best.values[query, k - 1]
-    elif effort != MAKE_ROOM or k <= _LARGE_K or 2 * count > 3 * k:
+    elif effort != MAKE_ROOM or k <= _LARGE_K:
         cut_back(best, query)
     if effort == SEED:
         best.counts[query] = 0
@@ -52,7 +52,7 @@ class TopK(Collector):
 
     @lazy
     def kept(self) -> Shortlist:
-        return new_shortlist(self._count, self.k, np.float64, room_to_keep(self.k))
+        return new_shortlist(self._count, self.k, np.float64, 5 * self.k // 2 + SPARE)
 
     def merge(self, scores: Array, rows: Array) -> None:
         first, members = self.labels.first, self.labels.members

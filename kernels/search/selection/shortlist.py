@@ -31,16 +31,11 @@ def check_k(k: int, available: int, what: str) -> int:
 
 
 def new_shortlist(rows: int, k: int, dtype: Any, room: int) -> Shortlist:
-    shape = rows, room + 1 + SPARE
+    shape = rows, room + 2 * SPARE  # a run of entries may join a full list, and more be read
     limits = np.empty(rows, dtype)
     limits.fill(largest(dtype))
     values, indices = np.empty(shape, dtype), np.empty(shape, np.int64)
     return Shortlist(values, indices, np.zeros(rows, np.int64), limits, k, room)
-
-
-def room_to_keep(k: int) -> int:
-    """Enough that cutting back is rare, or is done in registers."""
-    return max(2 * k, SHORT - 1)
 
 
 class Seeding(NamedTuple):

@@ -7,7 +7,7 @@ from kernels.jit import inline, kernel
 from kernels.runtime.arrays import Array, compilable, refuse_entries
 from kernels.runtime.parallel import run_all, split
 from kernels.runtime.reading import as_matrix
-from kernels.search.selection.ordering import SPARE, carry_through, put_in_order
+from kernels.search.selection.ordering import SHORT, SPARE, carry_through, put_in_order
 from kernels.search.selection.shortlist import (
     Seeding,
     Shortlist,
@@ -15,7 +15,6 @@ from kernels.search.selection.shortlist import (
     cut_back,
     fold_minima,
     new_shortlist,
-    room_to_keep,
 )
 from kernels.simd.arithmetic import convert, count_bits, lane_bits, lowest_bit, minimum
 from kernels.simd.memory import (
@@ -100,7 +99,7 @@ def _select(
                 return False
             lanes = lane_bits(block <= limit if ties_count else block < limit)
             _add_lanes(lists, entries, at, lanes & (1 << min(_LANES, width - at)) - 1)
-            if lists.counts[0] > lists.room - _LANES:
+            if lists.counts[0] > lists.room:
                 cut_back(lists, np.uint64(0))
                 limit, ties_count = lists.limits[0], False  # later columns lose ties
             at = _skip(entries, at + _LANES, limit, ties_count)
@@ -155,7 +154,7 @@ def top_k(matrix: ArrayLike, k: int) -> tuple[Array, Array]:
         if in_lanes:
             complete = _select_in_lanes(entries[rows], *out)
         else:
-            lists = new_shortlist(1, k, entries.dtype, room_to_keep(k) + _LANES)
+            lists = new_shortlist(1, k, entries.dtype, max(2 * k, SHORT - 1))
             complete = _select(entries[rows], seeding.runs(), seeding.groups, lists, *out)
         if not complete:
             refuse_entries("matrix", entries, np.isnan(entries), "hold no NaN")

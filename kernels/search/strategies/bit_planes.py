@@ -25,7 +25,7 @@ from kernels.runtime.arrays import Array, aligned_zeros, round_up
 from kernels.runtime.callbacks import call
 from kernels.runtime.parallel import run_all, split
 from kernels.search import costs
-from kernels.search.collectors.collector import MAKE_ROOM, Candidates, Collector, offer
+from kernels.search.collectors.collector import SETTLE, Candidates, Collector, offer
 from kernels.search.costs import Cost, Request
 from kernels.search.rows import Rows
 from kernels.search.strategies.strategy import Strategy
@@ -177,7 +177,7 @@ def _read_out(
             for digit in range(len(sums)):
                 agreement |= ((sums[digit, lane] >> bit) & 1) << digit
             offer(candidates, row, np.float64(most - agreement), first + 32 * np.int64(lane) + bit)
-    call(candidates.drain, (row, MAKE_ROOM))  # hits are dear to read out, so limits must keep up
+    call(candidates.drain, (row, SETTLE))  # hits are dear to read out, so limits must keep up
 
 
 class _Listed(NamedTuple):

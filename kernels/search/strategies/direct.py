@@ -11,7 +11,7 @@ import numpy as np
 from kernels.jit import inline, kernel
 from kernels.runtime.arrays import round_up
 from kernels.search import costs
-from kernels.search.collectors.collector import Bound, Candidates, Collector, offer
+from kernels.search.collectors.collector import IN_ORDER, Bound, Candidates, Collector, offer_lanes
 from kernels.search.collectors.rescoring import SUSPECT
 from kernels.search.costs import Cost, Request
 from kernels.search.rows import Rows
@@ -63,11 +63,9 @@ def _sifter(add: Any, dtype: type, unit_rows: bool) -> Any:
                     sums = convert(totals_of_rows(total), spilled)
                     sums = where(sums < SUSPECT, sums, 0.0)
                     lanes = lane_bits(sums <= limits[query]) & (1 << min(8, stop - row)) - 1
-                    store(spilled, 0, sums)
-                    while lanes:
-                        lane = lowest_bit(lanes)
-                        lanes &= lanes - 1
-                        offer(candidates, query, spilled[lane], row + lane)
+                    if lanes:
+                        store(spilled, 0, sums)
+                        offer_lanes(candidates, query, spilled, lanes, row, IN_ORDER)
 
     return sift
 

@@ -9,19 +9,17 @@ import numpy as np
 
 from kernels.jit import helper
 from kernels.runtime.arrays import INT32_MAX, Array
-from kernels.search.collectors.collector import Candidates, offer
+from kernels.search.collectors.collector import IN_ORDER, Candidates, offer_lanes
 from kernels.simd.arithmetic import convert, lane_bits, lowest_bit
 from kernels.simd.memory import load, matrix_from, zeros
 from kernels.tiles.microkernels import LANES
-
-_NONE = np.empty(0, np.int64)
 
 
 class Hits(NamedTuple):
     candidates: Candidates
     places: int  # in the panels, whose last lanes overhang them
-    queries: Array = _NONE  # if given, the query of each row of codes
-    rows: Array = _NONE  # if given, the row at each place, or -1 for none
+    queries: Array = IN_ORDER  # if given, the query of each row of codes
+    rows: Array = IN_ORDER  # if given, the row at each place, or -1 for none
 
 
 @helper
@@ -34,14 +32,8 @@ def offer_hits(state: Any, address: int, rows: int, first_row: int, panel: int, 
         rows &= rows - 1
         own = np.uint64(first_row) + row
         query = np.uint64(hits.queries[own]) if len(hits.queries) else own
-        scores = convert(load(tile, (row, 0), zeros(tile, 1, LANES)), exact_limits)
-        lanes = lane_bits(scores <= exact_limits[query]) & real
-        while lanes:
-            lane = lowest_bit(lanes)
-            lanes &= lanes - 1
-            found = hits.rows[np.uint64(first + lane)] if len(hits.rows) else first + lane
-            if found >= 0:
-                offer(hits.candidates, query, np.float64(tile[row, np.uint64(lane)]), found)
         limit = exact_limits[query]
         is_whole = isinstance(limits[own], np.int32)
         limits[own] = np.floor(min(limit, INT32_MAX)) if is_whole else limit
+        lanes = lane_bits(load(tile, (row, 0), zeros(tile, 1, LANES)) <= limits[own])
+        offer_lanes(hits.candidates, query, tile[row], lanes & real, first, hits.rows)

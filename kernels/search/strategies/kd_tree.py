@@ -23,7 +23,7 @@ from kernels.runtime.arrays import Array, aligned_empty, frozen
 from kernels.runtime.callbacks import call
 from kernels.runtime.parallel import run_all, split
 from kernels.search import costs
-from kernels.search.collectors.collector import MAKE_ROOM, Candidates, Collector, offer
+from kernels.search.collectors.collector import SETTLE, Candidates, Collector, offer_lanes
 from kernels.search.costs import Cost, Request
 from kernels.search.metrics import NARROW
 from kernels.search.rows import Rows
@@ -85,24 +85,10 @@ def _fill(values: Array, order: Array, leaves: Array, boxes: Array) -> None:
 
 @cache
 def _descent(step: Any) -> Any:
-    @inline
-    def score_leaf(query: Array, leaf: Array, points: Array, found: Candidates, row: int) -> None:
-        total, scores, lists = zeros(leaf, 1, LEAF), scratch(leaf, LEAF), found.lists
-        for column in range(len(query)):
-            total = step(total, load(leaf, (column, 0), total), full(total, query[column]))
-        store(scores, 0, total)
-        lanes = lane_bits(total <= lists.limits[row]) & (1 << len(points)) - 1
-        while lanes:
-            lane = np.uint64(lowest_bit(lanes))
-            lanes &= lanes - 1
-            offer(found, row, scores[lane], points[lane])
-        if lists.counts[row] > lists.room // 4:  # a lower limit spares whole leaves
-            call(found.drain, (row, MAKE_ROOM))
-
     @kernel
-    def descend(queries: Array, tree: _Tree, found: Candidates, start: int, stop: int) -> None:
+    def descend(queries: Array, tree: _Tree, found: Candidates, patience: int, start: int, stop: int) -> None:
         (leaves, boxes, order), like, lists = tree, zeros(queries, 1, 8), found.lists
-        nodes, bounds, eight = scratch(np.int64, _STACK), scratch(like, _STACK), scratch(like, 8)
+        nodes, bounds, scores = scratch(np.int64, _STACK), scratch(like, _STACK), scratch(like, LEAF)
         for row in range(np.uint64(start), np.uint64(stop)):
             query = queries[row]
             nodes[0], bounds[0], depth = 0, 0.0, 1  # the root
@@ -112,7 +98,16 @@ def _descent(step: Any) -> Any:
                 if bounds[depth] > lists.limits[row]:
                     continue
                 if leaf >= 0:
-                    score_leaf(query, leaves[leaf], order[leaf * LEAF :][:LEAF], found, row)
+                    sums = zeros(leaves, 1, LEAF)
+                    for column in range(len(query)):
+                        entries = load(leaves, (leaf, column, 0), sums)
+                        sums = step(sums, entries, full(sums, query[column]))
+                    store(scores, 0, sums)
+                    real = (1 << min(LEAF, len(order) - leaf * LEAF)) - 1
+                    lanes = lane_bits(sums <= lists.limits[row]) & real
+                    offer_lanes(found, row, scores, lanes, leaf * LEAF, order)
+                    if lists.counts[row] > patience:  # a lower limit spares whole leaves
+                        call(found.drain, (row, SETTLE))
                     continue
                 total = like
                 for column in range(len(query)):
@@ -120,14 +115,14 @@ def _descent(step: Any) -> Any:
                     high = load(boxes, (node, 1, column, 0), like)
                     own = full(like, query[column])
                     total = step(total, maximum(low, minimum(high, own)), own)
-                store(eight, 0, total)
+                store(scores, 0, total)
                 near = lane_bits((total <= lists.limits[row]) & (total < np.inf))
                 first = lane_bits(total == min_of(total)) & near
                 for children in (near ^ first, first):  # the nearest goes on top
                     while children:
                         child = lowest_bit(children)
                         children &= children - 1
-                        nodes[depth], bounds[depth] = 8 * node + 1 + child, eight[child]
+                        nodes[depth], bounds[depth] = 8 * node + 1 + child, scores[child]
                         depth += 1
 
     return descend
@@ -160,6 +155,7 @@ class KdTree(Strategy):
         }
         own = {
             "tree call": 1,
+            "tree query": batch,
             "descended level": batch * halvings,
             "leaf": batch * leaves,
             "leaf column": batch * leaves * width,
@@ -196,5 +192,6 @@ class KdTree(Strategy):
     def scan(self, queries: Rows, span: slice, collector: Collector) -> None:
         asked, descend = frozen(queries.values, np.float64), _descent(self.metric.add)
         found = collector.open_for_final_scores(in_order=False)
+        patience = min(collector.k // 2, found.lists.room - 1) if collector.k else LEAF
         for piece in self.pieces(slice(0, len(asked)), len(self) // 8 + 1, 1):
-            descend(asked, self.tree, found, *piece)
+            descend(asked, self.tree, found, patience, *piece)

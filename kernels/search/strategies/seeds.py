@@ -22,6 +22,7 @@ from kernels.tiles.panels import Panels, Queries
 
 _LANE_NUMBERS = np.arange(LANES, dtype=np.int32)
 _HIT_COST = 80  # in vector instructions
+_FEW_PAIRS = 1 << 14  # even if each is a hit, they cost about as much as the Python here
 _HIGHEST = 1e38  # with any label it is still a finite float32
 
 
@@ -64,10 +65,12 @@ def seed(
     k: int,
     candidates: Candidates,
 ) -> None:
-    """Nothing is done if the span is too short to repay it."""
+    """Nothing is done if the search is too short to repay it."""
     count = span.stop - span.start
+    if count <= candidates.lists.room or count * len(queries.words) < _FEW_PAIRS:
+        return
     seeding = Seeding.of(count, k, LANES, _HIT_COST / points.source.pair_cost)
-    if not seeding.each or count <= candidates.lists.room:
+    if not seeding.each:
         return
     keys = np.empty((len(queries.words), seeding.groups * LANES), np.int32)
     minima = _Minima(keys, seeding.groups, (1 << (seeding.each * LANES - 1).bit_length()) - 1)

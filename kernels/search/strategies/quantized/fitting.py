@@ -83,7 +83,7 @@ def _directions(z: Array) -> float:
     """Roughly how many directions hold the variance: in d of them, rows' cosines are 1 / √d."""
     z = np.clip(z, -4, 4) - np.clip(z, -4, 4).mean(axis=0)
     products, squares = np.einsum("ij,ij->i", z[1:], z[:-1]), np.einsum("ij,ij->i", z, z)
-    return float(squares.mean() ** 2 / (np.square(products).mean() + 1e-30))
+    return float(squares.mean() ** 2 / (np.square(products).sum() / len(z) + 1e-30))
 
 
 def projected_widths(width: int) -> list[int]:

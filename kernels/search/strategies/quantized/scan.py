@@ -47,6 +47,7 @@ def encoding(request: Request, rows: int, components: int = 0) -> Work:
     return {
         "encoded row": rows,
         "encoded float64" if is_wide else "encoded float32": rows * request.width,
+        "projected entry": rows * request.width * bool(components),
         "projected product": rows * request.width * components,
     }
 

@@ -139,6 +139,7 @@ class Int8(Quantized):
 
 class Projected(Int8):
     name, needs = "pca", f"from 48 and {Int16.needs}"
+    optimism = 1.25  # fitting components is dear, and often shows that they do not help
 
     @classmethod
     def supports(cls, request: Request) -> bool:

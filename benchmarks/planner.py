@@ -1,0 +1,174 @@
+"""Fitting the planner's prices, and measuring what its choices lose.
+
+    python -m benchmarks.planner fit      time every strategy on random searches, and write the
+                                          prices for the CPU that Numba compiles for
+    python -m benchmarks.planner regret   on other searches, set its choice beside the best
+"""
+
+import argparse
+import json
+import math
+import sys
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.optimize import nnls
+from tabulate import tabulate
+from threadpoolctl import threadpool_limits
+from tqdm import tqdm
+
+import kernels
+from experiments.runner.timing import duration, steady_times
+from kernels.runtime.arrays import Array
+from kernels.search import costs, planner
+from kernels.search.functions import posed
+
+_MOST_PRODUCTS, _MOST_ENTRIES, _MOST_RESULTS = 3e11, 5e7, 1e6
+_HOPELESS = 6  # times the best estimate: such a strategy is timed only if that is quick
+_QUICK = 0.01  # seconds
+_GOOD_ENOUGH = 1.3
+_SEEDS = {"fit": 0, "regret": 1}
+
+
+class Search(NamedTuple):
+    label: str
+    queries: Any
+    points: Any
+    k: int
+    metric: str
+
+    def knn(self, strategy: str | None) -> Any:
+        return kernels.knn(self.queries, self.points, self.k, self.metric, strategy=strategy)
+
+    def strategies(self) -> list[str]:
+        estimates = kernels.explain(self.queries, self.points, self.k, self.metric).estimates
+        most = max(_QUICK, _HOPELESS * min(estimates.values()))
+        return [name for name, seconds in estimates.items() if seconds <= most]
+
+    def cost(self, strategy: str) -> costs.Cost:
+        asked, (segment,), space = posed(self.queries, self.points, self.metric, strategy)
+        plan, problem, _ = segment.suiting(asked, space).choice(asked, self.k)
+        return plan.cost(problem.request)
+
+
+def _rows(random: np.random.Generator, count: int, width: int, is_flat: bool) -> Array:
+    """Variance is spread evenly over all directions, or falls off as it does in most real data."""
+    if is_flat:
+        return random.standard_normal((count, width), np.float32)
+    rank = min(width, 200)
+    mixing = random.standard_normal((rank, width), np.float32) / np.arange(1, rank + 1, 1, "f")[:, None]
+    with threadpool_limits(1):  # idle BLAS threads would spin during the timings
+        return random.standard_normal((count, rank), np.float32) @ mixing
+
+
+def random_search(random: np.random.Generator) -> Search:
+    def between(low: float, high: float) -> int:
+        return round(math.exp(random.uniform(math.log(low), math.log(high))))
+
+    kind = random.choice(["float32", "float32", "float32", "float64", "float64", "uint8", "bits"])
+    metric = random.choice(["euclidean"] * 5 + ["cosine", "manhattan"])
+    while True:
+        batch, count, k = between(0.7, 50_000), between(10, 500_000), between(0.7, 300)
+        width = between(32, 4096) if kind == "bits" else between(2, 1500)
+        size = width / 8 if kind == "bits" else width
+        is_small = (batch + count) * width < _MOST_ENTRIES and batch * k < _MOST_RESULTS
+        if is_small and k <= count and batch * count * (size + 8) < _MOST_PRODUCTS:
+            break
+    is_flat = random.random() < 0.5
+    rows: Any = _rows(random, batch + count, width, is_flat)
+    if kind == "bits":
+        rows, metric = kernels.pack_bits(rows > 0), "hamming"
+    else:
+        rows = (128 + 30 * rows).clip(0, 255).astype(kind) if kind == "uint8" else rows.astype(kind)
+    label = f"{batch:,} x {count:,} x {width:,} {'flat' if is_flat else 'falling'} {kind}"
+    return Search(f"{label}, {metric}, k={k}", rows[:batch], rows[batch:], k, str(metric))
+
+
+def _searches(count: int, seed: int) -> Iterator[Search]:
+    for number in tqdm(range(count), disable=None):
+        yield random_search(np.random.default_rng([seed, number]))
+
+
+def _seconds(call: Callable[[], Any]) -> float:
+    """Strategies are compared at their best, since other load only ever adds to a time."""
+    call()
+    return min(steady_times(call, 0.03, 15)[1])
+
+
+def timings(search: Search) -> Iterator[tuple[costs.Work, float]]:
+    """Whole searches, and searches of an index, which tell scanning from building."""
+    for strategy in search.strategies():
+        cost = search.cost(strategy)
+        yield costs.total(*cost), _seconds(partial(search.knn, strategy))
+        if cost.seconds > 1.2 * costs.seconds(cost.scanning):
+            index = kernels.Index(search.points, search.metric, strategy=strategy)
+            asked, (segment,), _, _ = index._posed(search.queries, None)
+            plan, problem, _ = segment.choice(asked, search.k)
+            scan = partial(index.search, search.queries, search.k)
+            yield plan.cost(problem.request).scanning, _seconds(scan)
+
+
+def fitted_prices(measured: list[tuple[costs.Work, float]]) -> dict[str, float]:
+    """The prices, none negative, that make the relative errors least. Outliers count for less."""
+    units = sorted({unit for work, _ in measured for unit, count in work.items() if count})
+    counts = np.array([[work.get(unit, 0) for unit in units] for work, _ in measured])
+    times = 1e9 * np.array([seconds for _, seconds in measured])
+    weights = 1 / times
+    for _ in range(10):
+        scaled = counts * weights[:, None]
+        sizes = np.linalg.norm(scaled, axis=0)
+        prices = nnls(scaled / sizes, times * weights, maxiter=100 * len(units))[0] / sizes
+        predicted = counts @ prices
+        weights = 1 / np.sqrt(times * predicted * np.hypot(0.2, np.log(predicted / times)))
+    return {unit: float(f"{price:.3g}") for unit, price in zip(units, prices, strict=True)}
+
+
+def fit(count: int) -> None:
+    measured = [timing for search in _searches(count, _SEEDS["fit"]) for timing in timings(search)]
+    tables = json.loads(costs.PRICE_FILE.read_text())
+    tables[costs.TARGET] |= fitted_prices(measured)
+    costs.PRICE_FILE.write_text(json.dumps(tables, indent=1, sort_keys=True) + "\n")
+    costs.PRICES.update(tables[costs.TARGET])
+    planner.ranked.cache_clear()
+    errors = np.exp([abs(math.log(costs.seconds(work) / seconds)) for work, seconds in measured])
+    median, most = np.quantile(errors, [0.5, 0.95])
+    print(f"{costs.TARGET}: half of {len(errors)} timings are foreseen within {median:.2f}x, and 95% within {most:.2f}x")
+
+
+def regret(count: int) -> None:
+    rows = []
+    for search in _searches(count, _SEEDS["regret"]):
+        chosen = kernels.explain(search.queries, search.points, search.k, search.metric).strategy
+        forced = {name: _seconds(partial(search.knn, name)) for name in search.strategies()}
+        best, taken = min(forced, key=forced.__getitem__), _seconds(partial(search.knn, None))
+        rows.append((taken / forced[best], search.label, chosen, duration(taken), best))
+    ratios = np.array([row[0] for row in rows])
+    headers = "Regret", "Search", "Chosen", "Time", "Best"
+    print(tabulate(sorted(rows, reverse=True)[:15], headers, floatfmt=".2f"))
+    print(
+        f"\n{costs.TARGET}: within {_GOOD_ENOUGH}x of the best forced strategy in "
+        f"{(ratios <= _GOOD_ENOUGH).sum()} of {count} searches; "
+        f"geometric mean {np.exp(np.log(ratios).mean()):.2f}x"
+    )
+
+
+def main(arguments: list[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        "python -m benchmarks.planner",
+        description=__doc__,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("job", choices=_SEEDS)
+    parser.add_argument("--searches", type=int, help="how many: 600 to fit, and 200 to check")
+    options = parser.parse_args(arguments)
+    if options.job == "fit":
+        fit(options.searches or 600)
+    else:
+        regret(options.searches or 200)
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
