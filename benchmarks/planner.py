@@ -1,8 +1,8 @@
 """Fitting the planner's prices, and measuring what its choices lose.
 
-    python -m benchmarks.planner fit      time every strategy on random searches, and write the
-                                          prices for the CPU that Numba compiles for
-    python -m benchmarks.planner regret   on other searches, set its choice beside the best
+python -m benchmarks.planner fit      time every strategy on random searches, and write the
+                                      prices for the CPU that Numba compiles for
+python -m benchmarks.planner regret   on other searches, set its choice beside the best
 """
 
 import argparse
@@ -58,7 +58,9 @@ def _rows(random: np.random.Generator, count: int, width: int, is_flat: bool) ->
     if is_flat:
         return random.standard_normal((count, width), np.float32)
     rank = min(width, 200)
-    mixing = random.standard_normal((rank, width), np.float32) / np.arange(1, rank + 1, 1, "f")[:, None]
+    mixing = (
+        random.standard_normal((rank, width), np.float32) / np.arange(1, rank + 1, 1, "f")[:, None]
+    )
     with threadpool_limits(1):  # idle BLAS threads would spin during the timings
         return random.standard_normal((count, rank), np.float32) @ mixing
 
@@ -97,30 +99,33 @@ def _seconds(call: Callable[[], Any]) -> float:
     return min(steady_times(call, 0.03, 15)[1])
 
 
-def timings(search: Search) -> Iterator[tuple[costs.Work, float]]:
+def timings(search: Search) -> Iterator[tuple[costs.Cost, float]]:
     """Whole searches, and searches of an index, which tell scanning from building."""
     for strategy in search.strategies():
         cost = search.cost(strategy)
-        yield costs.total(*cost), _seconds(partial(search.knn, strategy))
+        yield cost, _seconds(partial(search.knn, strategy))
         if cost.seconds > 1.2 * costs.seconds(cost.scanning):
             index = kernels.Index(search.points, search.metric, strategy=strategy)
             asked, (segment,), _, _ = index._posed(search.queries, None)
             plan, problem, _ = segment.choice(asked, search.k)
             scan = partial(index.search, search.queries, search.k)
-            yield plan.cost(problem.request).scanning, _seconds(scan)
+            yield plan.cost(problem.request)._replace(building={}), _seconds(scan)
 
 
-def fitted_prices(measured: list[tuple[costs.Work, float]]) -> dict[str, float]:
+def fitted_prices(measured: list[tuple[costs.Cost, float]]) -> dict[str, float]:
     """The prices, none negative, that make the relative errors least. Outliers count for less."""
-    units = sorted({unit for work, _ in measured for unit, count in work.items() if count})
-    counts = np.array([[work.get(unit, 0) for unit in units] for work, _ in measured])
+    units = sorted({unit for cost, _ in measured for unit, n in costs.total(*cost).items() if n})
+    counts = np.array([[[work.get(u, 0) for u in units] for work in cost] for cost, _ in measured])
+    is_shared = np.array([not costs.is_serial(unit) for unit in units])
     times = 1e9 * np.array([seconds for _, seconds in measured])
-    weights = 1 / times
-    for _ in range(10):
-        scaled = counts * weights[:, None]
-        sizes = np.linalg.norm(scaled, axis=0)
-        prices = nnls(scaled / sizes, times * weights, maxiter=100 * len(units))[0] / sizes
-        predicted = counts @ prices
+    weights, shared_times = 1 / times, np.stack([times, times], axis=1)
+    for _ in range(20):
+        speed_ups = np.vectorize(costs.speed_up)(shared_times)[:, :, None]
+        effective = (counts / np.where(is_shared, speed_ups, 1)).sum(axis=1)
+        sizes = np.linalg.norm(effective * weights[:, None], axis=0)
+        scaled = effective * weights[:, None] / sizes
+        prices = nnls(scaled, times * weights, maxiter=100 * len(units))[0] / sizes
+        predicted, shared_times = effective @ prices, counts @ (prices * is_shared)
         weights = 1 / np.sqrt(times * predicted * np.hypot(0.2, np.log(predicted / times)))
     return {unit: float(f"{price:.3g}") for unit, price in zip(units, prices, strict=True)}
 
@@ -132,9 +137,11 @@ def fit(count: int) -> None:
     costs.PRICE_FILE.write_text(json.dumps(tables, indent=1, sort_keys=True) + "\n")
     costs.PRICES.update(tables[costs.TARGET])
     planner.ranked.cache_clear()
-    errors = np.exp([abs(math.log(costs.seconds(work) / seconds)) for work, seconds in measured])
+    errors = np.exp([abs(math.log(cost.seconds / seconds)) for cost, seconds in measured])
     median, most = np.quantile(errors, [0.5, 0.95])
-    print(f"{costs.TARGET}: half of {len(errors)} timings are foreseen within {median:.2f}x, and 95% within {most:.2f}x")
+    print(
+        f"{costs.TARGET}: half of {len(errors)} timings are foreseen within {median:.2f}x, and 95% within {most:.2f}x"
+    )
 
 
 def regret(count: int) -> None:

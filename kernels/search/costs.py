@@ -1,6 +1,7 @@
 """The one cost model: a strategy counts its *work*, and each unit of work has a price.
 
-`python -m benchmarks.planner fit` measures the prices, in nanoseconds, and writes `prices.json`.
+`python -m benchmarks.planner fit` measures the prices, in nanoseconds of one thread,
+ and writes `prices.json`.
 They only rank strategies, so they need not be this machine's.
 """
 
@@ -13,6 +14,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from kernels.runtime.arrays import round_up
+from kernels.runtime.parallel import thread_count
 from kernels.search.data import sums_in_int32
 from kernels.search.metrics import NARROW, Metric
 from kernels.simd import target
@@ -23,6 +25,7 @@ TARGET = "avx512" if target.AVX512 else "avx2"  # other CPUs are most like the s
 PRICES: dict[str, float] = json.loads(PRICE_FILE.read_text())[TARGET]
 
 MOST_QUERIES = 504  # that pass over the points together
+_WORTH_A_THREAD = 150_000  # nanoseconds
 _CACHE_BYTES = 16 << 20
 _TYPICAL_ANSWER = 16  # points within a radius
 
@@ -38,15 +41,20 @@ class Request(NamedTuple):
     dtype: np.dtype
     metric: Metric
     k: int  # 0 for a radius
+    threads: int
 
     @staticmethod
     def of(batch: int, points: np.ndarray, metric: Metric, k: int) -> "Request":
         count, width = points.shape
-        return Request(_rounded(batch), _rounded(count), width, points.dtype, metric, k)
+        return Request(
+            _rounded(batch), _rounded(count), width, points.dtype, metric, k, thread_count()
+        )
 
     def like(self, batch: int, k: int, count: int = 0) -> "Request":
         count = _rounded(count or self.count)
-        return Request(_rounded(batch), count, self.width, self.dtype, self.metric, k)
+        return Request(
+            _rounded(batch), count, self.width, self.dtype, self.metric, k, thread_count()
+        )
 
     @property
     def integers(self) -> bool:
@@ -89,8 +97,20 @@ class Cost(NamedTuple):
         return seconds(self.building) + seconds(self.scanning)
 
 
+def is_serial(unit: str) -> bool:
+    """Python's share, and the fitting of codes, run on one thread."""
+    return unit.endswith("call") or unit.startswith("trial")
+
+
+def speed_up(nanoseconds: float) -> float:
+    """Of work that threads can share. They join in as there is enough for them."""
+    return max(1.0, min(thread_count(), nanoseconds / _WORTH_A_THREAD))
+
+
 def seconds(work: Work) -> float:
-    return 1e-9 * sum(PRICES[unit] * count for unit, count in work.items())
+    serial = sum(PRICES[unit] * count for unit, count in work.items() if is_serial(unit))
+    shared = sum(PRICES[unit] * count for unit, count in work.items()) - serial
+    return 1e-9 * (serial + shared / speed_up(shared))
 
 
 def total(*parts: Work) -> Work:
@@ -106,9 +126,9 @@ def checking(request: Request) -> Work:
 
 
 def reading(request: Request, row_bytes: float) -> Work:
-    """What does not stay in cache comes from memory on every pass."""
+    """Each pass reads all rows, from memory if they do not stay in cache."""
     size = request.count * row_bytes
-    return {"distant byte": size * request.passes * (size > _CACHE_BYTES)}
+    return {"distant byte" if size > _CACHE_BYTES else "cached byte": size * request.passes}
 
 
 def tiling(request: Request, micro_kernel: MicroKernel, words: float, share: float = 1) -> Work:

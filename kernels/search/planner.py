@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from kernels.runtime.arrays import one_of
 from kernels.runtime.errors import InputError
-from kernels.search.collectors.collector import Labels
+from kernels.search.collectors.collector import PLAIN, Labels
 from kernels.search.costs import Request, seconds
 from kernels.search.data import check_rows
 from kernels.search.deduplicate import deduplicated
@@ -71,7 +71,7 @@ def choose(
     queries: Rows, points: Rows, metric: Metric, k: int, batch: int, forced: str | None
 ) -> Choice:
     """The cheapest way to search `batch` queries like `queries`. `points` may be unchecked."""
-    request, labels = Request.of(batch, points.values, metric, k), Labels()
+    request, labels = Request.of(batch, points.values, metric, k), PLAIN
     kinds = [(0.0, forced_strategy(forced, request))] if forced else ranked(request)
     first = kinds[0][1]
     if not (first.scores_every_fault and metric.is_tuned):

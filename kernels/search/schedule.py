@@ -6,7 +6,7 @@ from kernels.runtime.arrays import Array
 from kernels.runtime.errors import InputError
 from kernels.runtime.parallel import LONGEST_TASK, WORTH_A_THREAD, split
 from kernels.search.casting import Cast, cast
-from kernels.search.collectors.collector import FINISH, Collector, Labels
+from kernels.search.collectors.collector import FINISH, PLAIN, Collector, Labels
 from kernels.search.costs import MOST_QUERIES
 from kernels.search.data import check_rows
 from kernels.search.rows import Rows
@@ -22,7 +22,7 @@ AnyCollector = TypeVar("AnyCollector", bound=Collector)
 
 class Source(NamedTuple):
     strategy: Strategy
-    labels: Labels = Labels()
+    labels: Labels = PLAIN
 
 
 class Task(NamedTuple):

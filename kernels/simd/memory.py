@@ -54,6 +54,12 @@ def bits_of(_: Any, block: Any) -> Any:
 
 
 @intrinsic
+def item_bytes(_: Any, array: Any) -> Any:
+    """`array.itemsize` as a constant, which divides and branches at no cost."""
+    return types.int64(array), lambda *arguments: _INDEX(array.dtype.bitwidth // 8)
+
+
+@intrinsic
 def full(_: Any, like: Any, number: Any) -> Any:
     """A block like `like` with `number` everywhere."""
 

@@ -21,6 +21,7 @@ from kernels.simd import target
 from kernels.simd.arithmetic import convert, fma, lane_bits, sum_of
 from kernels.simd.block import Block
 from kernels.simd.memory import (
+    item_bytes,
     load,
     load_rows,
     load_some,
@@ -72,7 +73,7 @@ def _nonzero_bits(a: Array, row: int, step: int, count: int) -> int:
 
 @inline
 def _fetch_span(a: Array, row: int, step: int, along_rows: bool) -> None:
-    for offset in range(0, _SPAN if a.itemsize > 1 else 0, CACHE_LINE // a.itemsize):
+    for offset in range(0, _SPAN if item_bytes(a) > 1 else 0, CACHE_LINE // item_bytes(a)):
         prefetch(a, (row + offset, step) if along_rows else (row, step + offset))
 
 
@@ -136,7 +137,7 @@ def _fetch_ahead(a: Array, row: int) -> None:
 @inline
 def _add_strip(like: Block, a: Array, b: Array, out: Array, column: int, steps: Array) -> int:
     for row in range(0, len(a), GROUP):
-        if a.itemsize == 1 and column == 0:
+        if item_bytes(a) == 1 and column == 0:
             _fetch_ahead(a, row)
         listed = steps[np.uint64(row // GROUP)]
         total = load_rows(out, (row, column), like)
@@ -151,7 +152,7 @@ def _add_strip(like: Block, a: Array, b: Array, out: Array, column: int, steps: 
 def _add_to_column(a: Array, b: Array, out: Array) -> None:
     """A tile would use one lane for one column, so here the lanes run along the memory of `a`."""
     (rows, depth), like, column = a.shape, zeros(out, 1, _SPAN), scratch(out, _DEPTH)
-    if a.strides[1] == a.itemsize:
+    if a.strides[1] == item_bytes(a):
         for step in range(depth):
             column[step] = b[step, 0]
         for row in range(rows):
@@ -178,7 +179,7 @@ def _add_part(a: Array, b: Array, out: Array, columns: int, steps: Array) -> Non
     if columns == 1:
         _add_to_column(a, b, out)
         return
-    by_rows = a.strides[1] == a.itemsize
+    by_rows = a.strides[1] == item_bytes(a)
     if (a.shape[1] if by_rows else len(a)) <= _SHORT:
         _list_all_steps(a, steps)
     elif by_rows:
@@ -187,7 +188,7 @@ def _add_part(a: Array, b: Array, out: Array, columns: int, steps: Array) -> Non
         _list_steps_of_transposed(a, steps)
     column = 0
     while column < columns:
-        left = (columns - column) * out.itemsize
+        left = (columns - column) * item_bytes(out)
         if left > _WIDEST - _UNIT:
             column = _add_strip(zero_bytes(out, GROUP, _WIDEST), a, b, out, column, steps)
         elif left > _THREE:

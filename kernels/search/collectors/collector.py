@@ -22,7 +22,7 @@ from kernels.search.casting import Cast
 from kernels.search.collectors.rescoring import rescorer
 from kernels.search.metrics import Metric
 from kernels.search.rows import Rows
-from kernels.search.selection.ordering import SHORT, SPARE, put_in_order
+from kernels.search.selection.ordering import SPARE, put_in_order
 from kernels.search.selection.shortlist import Shortlist, add, new_shortlist
 from kernels.simd.arithmetic import lane_bits, lowest_bit
 from kernels.simd.memory import load, zeros
@@ -46,6 +46,9 @@ class Labels(NamedTuple):
     def keep_order(self) -> bool:
         """Whether every point of a later row has a higher index."""
         return not len(self.starts)
+
+
+PLAIN = Labels()
 
 
 class Bound(NamedTuple):
@@ -93,7 +96,10 @@ class _Scoring(NamedTuple):
     slope: float
     slack: Array
     power: int
-    later_rows_lose_ties: bool
+    later_rows_lose_ties: bool = False
+    in_place: bool = (
+        False  # the candidates' list is the one that is kept, so they need no accepting
+    )
 
 
 @inline
@@ -127,7 +133,8 @@ def _drainer(accept: Any, limit_of: Any) -> Any:
     @helper
     def drain(state: Any, query: int, effort: int) -> None:
         lists, scoring, labels, kept = state
-        scores, rows, count = lists.values[query], lists.indices[query], lists.counts[query]
+        scores, rows = lists.values[query], lists.indices[query]
+        count = 0 if scoring.in_place else lists.counts[query]
         if len(labels.mask) and not len(labels.starts):  # before they cost a rescoring
             offered, count = count, 0
             for hit in range(offered):
@@ -147,7 +154,7 @@ def _drainer(accept: Any, limit_of: Any) -> Any:
                     point = _point(labels, copy)
                     if point >= 0 and not accept(kept, query, scores[hit], point):
                         break  # later copies would lose too
-            limit = limit_of(kept, query, SETTLE if lists.k and effort == MAKE_ROOM else effort)
+            limit = limit_of(kept, query, effort)
             if len(scoring.slack):
                 reach = scoring.slope * (math.sqrt(limit) if scoring.power == 2 else limit)
                 reach += scoring.slack[query]
@@ -158,7 +165,9 @@ def _drainer(accept: Any, limit_of: Any) -> Any:
             if count <= (lists.room // 2 if effort == MAKE_ROOM else 0):
                 break
             batch = 3 * batch + 4
-        lists.counts[query], lists.limits[query] = count, limit
+        lists.limits[query] = limit
+        if not scoring.in_place:
+            lists.counts[query] = count
 
     return drain
 
@@ -180,7 +189,7 @@ class Collector:
     accept: Any
     limit: Any
     kept: Any
-    k = 0  # how many points a query keeps; 0 if there is no such number
+    k = 0  # if not 0, how many points a query keeps, and `kept` is their `Shortlist`
 
     def __init__(self, metric: Metric) -> None:
         self.metric = metric
@@ -203,14 +212,22 @@ class Collector:
         """Whether it has no limits yet."""
         return self.k > 0 and self._spans == 1
 
-    def open_for_final_scores(self, in_order: bool) -> Candidates:
-        """For the metric's own scores. `in_order` promises each query its rows in rising order."""
+    def open_for_final_scores(self, in_order: bool, eager: bool = False) -> Candidates:
+        """For the metric's own scores. `in_order` promises each query its rows in rising order.
+
+        `eager` keeps the limits close behind, for a strategy that they spare much work.
+        """
         if self._queries.errors is not None:
             return self.open_for_rough_scores(self._bound_of_exact_sums())
-        room = min(max(self.k, SHORT - 1), 64) if self.k else 256
-        lists = new_shortlist(len(self._queries.rows.values), 0, np.float64, room)
-        lose_ties = in_order and self.k > 0 and self.labels.keep_order
-        return self._open(lists, _Scoring(NO_CALLBACK, 1.0, _NO_SLACK, 1, lose_ties))
+        k, in_place = self.k, self.k > 0 and self.labels is PLAIN
+        if in_place:
+            room = k + k // 2 if eager else self.kept.room
+            lists = Shortlist(*self.kept[:3], self.kept.limits.copy(), 0, room)
+        else:
+            room = k // 2 if eager and k else max(k, 32)
+            lists = new_shortlist(len(self._queries.rows.values), 0, np.float64, room)
+        lose_ties = in_order and k > 0 and self.labels.keep_order
+        return self._open(lists, _Scoring(NO_CALLBACK, 1.0, _NO_SLACK, 1, lose_ties, in_place))
 
     def _bound_of_exact_sums(self) -> Bound:
         """Either sum errs by a float64 rounding per column, and underflows by less than 1e-150."""
@@ -222,13 +239,13 @@ class Collector:
         room = min(room_to_wait(self.k, width), len(self._points.values))
         lists = new_shortlist(count, self.k, np.float64, room)
         slack = bound.slack if errors is None else bound.slack + bound.slope * errors
-        scoring = _Scoring(self._rescorer(lists), bound.slope, slack, self.metric.power, False)
+        scoring = _Scoring(self._rescorer(lists), bound.slope, slack, self.metric.power)
         return self._open(lists, scoring)
 
     def open_for_no_scores(self, room: int) -> Candidates:
         """For rows that are all to be scored."""
         lists = new_shortlist(len(self._queries.rows.values), 0, np.float64, room)
-        return self._open(lists, _Scoring(self._rescorer(lists), 1.0, _NO_SLACK, 1, False))
+        return self._open(lists, _Scoring(self._rescorer(lists), 1.0, _NO_SLACK, 1))
 
     def _rescorer(self, lists: Shortlist) -> Callback:
         return rescorer(self._queries, self._points, self.metric, lists, self.suspect)

@@ -13,7 +13,7 @@ from kernels.search.data import sums_in_int32
 from kernels.search.metrics import Metric
 from kernels.search.rows import Rows
 from kernels.search.selection.shortlist import Shortlist
-from kernels.simd.memory import prefetch
+from kernels.simd.memory import item_bytes, prefetch
 
 # Every pair with NaN, infinity or an entry out of range scores above this, or NaN.
 SUSPECT = 1e30
@@ -36,10 +36,10 @@ def _rescorer(own_distance: Any, given_distance: Any) -> Any:
         """Replace the first `count` scores in a query's list."""
         points, values, rows = state.points, state.points.values, state.rows[query]
         ahead = min(8, 1 + _AHEAD_BYTES // values.strides[0])
-        fetched = min(values.shape[1], _AHEAD_BYTES // values.itemsize)
+        fetched = min(values.shape[1], _AHEAD_BYTES // item_bytes(values))
         for hit in range(-ahead, count):
             if hit + ahead < count:
-                for column in range(0, fetched, CACHE_LINE // values.itemsize):
+                for column in range(0, fetched, CACHE_LINE // item_bytes(values)):
                     prefetch(values, (rows[np.uint64(hit + ahead)], column))
             if hit < 0:
                 continue

@@ -6,15 +6,14 @@ from kernels.jit import inline
 from kernels.runtime.arrays import Array
 from kernels.runtime.lazy import lazy
 from kernels.runtime.parallel import run_all
-from kernels.search.collectors.collector import FINISH, MAKE_ROOM, SEED, Collector
+from kernels.search.collectors.collector import FINISH, SEED, Collector
 from kernels.search.metrics import Metric
 from kernels.search.rows import Rows
 from kernels.search.schedule import Source, Task, collect, schedule
-from kernels.search.selection.ordering import SPARE, put_in_order
+from kernels.search.selection.ordering import SHORT, put_in_order
 from kernels.search.selection.shortlist import Shortlist, add, cut_back, new_shortlist
 
 Ranking = tuple[Array, Array]  # scores and indices; NaN scores fill the rows that lack k points
-_LARGE_K = 32  # beyond this, a selection waits until the list is full
 
 
 @inline
@@ -35,7 +34,7 @@ def _limit(best: Shortlist, query: int, effort: int) -> float:
             best.values[query, place] = np.nan
         if count >= k:
             best.counts[query], best.limits[query] = k, best.values[query, k - 1]
-    elif effort != MAKE_ROOM or k <= _LARGE_K:
+    else:
         cut_back(best, query)
     if effort == SEED:
         best.counts[query] = 0
@@ -52,7 +51,7 @@ class TopK(Collector):
 
     @lazy
     def kept(self) -> Shortlist:
-        return new_shortlist(self._count, self.k, np.float64, 5 * self.k // 2 + SPARE)
+        return new_shortlist(self._count, self.k, np.float64, max(5 * self.k // 2, SHORT - 1))
 
     def merge(self, scores: Array, rows: Array) -> None:
         first, members = self.labels.first, self.labels.members
@@ -61,7 +60,8 @@ class TopK(Collector):
 
     def finish(self) -> Ranking:
         if "kept" in vars(self):
-            self._rankings.append((self.kept.values[:, : self.k], self.kept.indices[:, : self.k]))
+            best = slice(self._count), slice(self.k)
+            self._rankings.append((self.kept.values[best], self.kept.indices[best]))
         return _merged(self._rankings, self.k)
 
 

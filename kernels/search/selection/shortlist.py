@@ -12,7 +12,7 @@ import numpy as np
 from kernels.jit import helper, inline
 from kernels.runtime.arrays import Array, largest, whole_number
 from kernels.runtime.errors import InputError
-from kernels.search.selection.ordering import SHORT, SPARE, put_in_order
+from kernels.search.selection.ordering import SPARE, put_in_order
 
 
 class Shortlist(NamedTuple):
@@ -31,7 +31,8 @@ def check_k(k: int, available: int, what: str) -> int:
 
 
 def new_shortlist(rows: int, k: int, dtype: Any, room: int) -> Shortlist:
-    shape = rows, room + 2 * SPARE  # a run of entries may join a full list, and more be read
+    """A run of SPARE entries may join a full list, and as many be read beyond those."""
+    shape = rows + 1, room + SPARE
     limits = np.empty(rows, dtype)
     limits.fill(largest(dtype))
     values, indices = np.empty(shape, dtype), np.empty(shape, np.int64)

@@ -232,7 +232,7 @@ class BitPlanes(Strategy):
     @classmethod
     def cost(cls, request: Request) -> Cost:
         batch, width, hits = request.batch, request.width, request.hits(request.wanted)
-        pairs = max(batch, 1.5) * round_up(request.count, PANEL)
+        pairs = (batch + 1 / 3) * round_up(request.count, PANEL)  # a lone query shares nothing
         own = {
             "plane call": 1,
             "plane pair": pairs,
@@ -240,7 +240,11 @@ class BitPlanes(Strategy):
             "listed word": batch * width,
             "plane hit": batch * hits,
         }
-        scanning = own | costs.ranking(request, hits) | costs.reading(request, request.row_bytes)
+        scanning = (
+            own
+            | costs.ranking(request, hits)
+            | costs.reading(request, request.row_bytes * (1 - 0.5 ** min(batch, 8)))
+        )
         return Cost({"sliced word": round_up(request.count, PANEL) * (width + 1)}, scanning)
 
     @classmethod

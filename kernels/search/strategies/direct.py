@@ -9,18 +9,20 @@ from typing import Any
 import numpy as np
 
 from kernels.jit import inline, kernel
-from kernels.runtime.arrays import round_up
+from kernels.runtime.arrays import CACHE_LINE, round_up
 from kernels.search import costs
 from kernels.search.collectors.collector import IN_ORDER, Bound, Candidates, Collector, offer_lanes
 from kernels.search.collectors.rescoring import SUSPECT
 from kernels.search.costs import Cost, Request
 from kernels.search.rows import Rows
-from kernels.search.strategies.strategy import Strategy
-from kernels.simd.arithmetic import convert, lane_bits, lowest_bit, where
+from kernels.search.strategies.exhaustive import Exhaustive
+from kernels.simd.arithmetic import convert, lane_bits, where
 from kernels.simd.block import Block
 from kernels.simd.memory import (
+    item_bytes,
     load_some,
     load_some_of_rows,
+    matrix_at,
     prefetch,
     scratch,
     spread,
@@ -47,22 +49,22 @@ def _sifter(add: Any, dtype: type, unit_rows: bool) -> Any:
         size, spilled = 8 * (1 + _RUN_BYTES // (8 * values.strides[0])), scratch(np.float64, 8)
         for run in range(first, stop, size):
             for query in range(np.uint64(len(queries.values))):
-                for row in range(run, min(run + size, stop), 8):
-                    total = zeros(dtype, 8, 8)
+                for new in range(run, min(run + size, stop), 8):
+                    row = min(new, len(values) - 8)  # the last eight overlap those before
+                    eight, total = matrix_at(values, (row, 0), 8, width), zeros(dtype, 8, 8)
                     if unit_rows:
                         own = _scales(queries, query, zeros(dtype, 1, 8))
                         theirs = _scales(points, row, total)
                     for at in range(0, width, 8):
-                        for line in range(0, 64 if query == 0 else 0, 64 // values.itemsize):
-                            prefetch(values, (row + 16, 8 * at + line))
-                        x = convert(load_some_of_rows(values, (row, at), width - at, total), total)
-                        y = convert(
-                            load_some(queries.values, (query, at), width - at, total), total
-                        )
+                        for line in range(item_bytes(values) if query == 0 else 0):
+                            prefetch(eight, (16, 8 * at + line * CACHE_LINE // item_bytes(values)))
+                        xs = load_some_of_rows(eight, (0, at), width - at, total)
+                        ys = load_some(queries.values, (query, at), width - at, total)
+                        x, y = convert(xs, total), convert(ys, total)
                         total = add(total, x * theirs, y * own) if unit_rows else add(total, x, y)
                     sums = convert(totals_of_rows(total), spilled)
                     sums = where(sums < SUSPECT, sums, 0.0)
-                    lanes = lane_bits(sums <= limits[query]) & (1 << min(8, stop - row)) - 1
+                    lanes = lane_bits(sums <= limits[query]) & -(1 << new - row)
                     if lanes:
                         store(spilled, 0, sums)
                         offer_lanes(candidates, query, spilled, lanes, row, IN_ORDER)
@@ -79,17 +81,12 @@ def _bound(count: int, width: int, unit_rows: bool) -> Bound:
     return Bound(1 + (width + 8) * 2.0**-23, np.full(count, 1e-15 + 2.0**-21 * unit_rows))
 
 
-class Direct(Strategy):
+class Direct(Exhaustive):
     name, needs = "direct", "one of the built-in metrics"
-    scores_every_fault = True
 
     @classmethod
     def supports(cls, request: Request) -> bool:
         return request.metric.is_tuned
-
-    @classmethod
-    def is_light(cls, request: Request) -> bool:
-        return True
 
     @classmethod
     def cost(cls, request: Request) -> Cost:
@@ -110,6 +107,8 @@ class Direct(Strategy):
         return 4 + self.points.values.strides[0] / 24
 
     def scan(self, queries: Rows, span: slice, collector: Collector) -> None:
+        if len(self) < 8:
+            return super().scan(queries, span, collector)
         (count, width), metric = queries.values.shape, self.metric
         if queries.values.dtype == np.int32:
             dtype, candidates = np.int32, collector.open_for_final_scores(in_order=True)

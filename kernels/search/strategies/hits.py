@@ -10,7 +10,7 @@ import numpy as np
 from kernels.jit import helper
 from kernels.runtime.arrays import INT32_MAX, Array
 from kernels.search.collectors.collector import IN_ORDER, Candidates, offer_lanes
-from kernels.simd.arithmetic import convert, lane_bits, lowest_bit
+from kernels.simd.arithmetic import lane_bits, lowest_bit
 from kernels.simd.memory import load, matrix_from, zeros
 from kernels.tiles.microkernels import LANES
 

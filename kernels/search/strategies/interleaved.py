@@ -72,10 +72,13 @@ class Interleaved(Tiled):
         (micro_kernel, words), batch, k = final_kernel(request), request.batch, request.wanted
         registers = np.dtype(micro_kernel.word_type).itemsize / 4
         swapped = request._replace(batch=max(request.count, 2), count=batch)
+        # A row is carried through a register of queries if it is a hit for any of them.
+        hits = max(batch, LANES) * registers * request.hits(LANES / 2 / registers * k)
         own = {
             "interleaved call": 1,
             "interleaved pair": max(batch, LANES) * request.count * registers,
-            "interleaved swap": max(batch, LANES) * request.hits(LANES / 2 * k) * k * registers,
+            "interleaved hit": hits,
+            "interleaved swap": hits * k,
             "interleaved result": batch * k,
         }
         packing = costs.packing(request.count + batch, words * registers)

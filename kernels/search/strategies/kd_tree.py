@@ -20,10 +20,9 @@ import numpy as np
 
 from kernels.jit import inline, kernel
 from kernels.runtime.arrays import Array, aligned_empty, frozen
-from kernels.runtime.callbacks import call
 from kernels.runtime.parallel import run_all, split
 from kernels.search import costs
-from kernels.search.collectors.collector import SETTLE, Candidates, Collector, offer_lanes
+from kernels.search.collectors.collector import Candidates, Collector, offer_lanes
 from kernels.search.costs import Cost, Request
 from kernels.search.metrics import NARROW
 from kernels.search.rows import Rows
@@ -86,9 +85,13 @@ def _fill(values: Array, order: Array, leaves: Array, boxes: Array) -> None:
 @cache
 def _descent(step: Any) -> Any:
     @kernel
-    def descend(queries: Array, tree: _Tree, found: Candidates, patience: int, start: int, stop: int) -> None:
+    def descend(queries: Array, tree: _Tree, found: Candidates, start: int, stop: int) -> None:
         (leaves, boxes, order), like, lists = tree, zeros(queries, 1, 8), found.lists
-        nodes, bounds, scores = scratch(np.int64, _STACK), scratch(like, _STACK), scratch(like, LEAF)
+        nodes, bounds, scores = (
+            scratch(np.int64, _STACK),
+            scratch(like, _STACK),
+            scratch(like, LEAF),
+        )
         for row in range(np.uint64(start), np.uint64(stop)):
             query = queries[row]
             nodes[0], bounds[0], depth = 0, 0.0, 1  # the root
@@ -106,8 +109,6 @@ def _descent(step: Any) -> Any:
                     real = (1 << min(LEAF, len(order) - leaf * LEAF)) - 1
                     lanes = lane_bits(sums <= lists.limits[row]) & real
                     offer_lanes(found, row, scores, lanes, leaf * LEAF, order)
-                    if lists.counts[row] > patience:  # a lower limit spares whole leaves
-                        call(found.drain, (row, SETTLE))
                     continue
                 total = like
                 for column in range(len(query)):
@@ -149,7 +150,7 @@ class KdTree(Strategy):
         batch, count, width, k = request.batch, request.count, request.width, request.wanted
         halvings, leaves = math.log2(count / LEAF + 1), _leaves_visited(count, width, k)
         building = {
-            "tree level": halvings,
+            "halving call": halvings,
             "halved row": count * halvings,
             "boxed entry": count * width,
         }
@@ -191,7 +192,6 @@ class KdTree(Strategy):
 
     def scan(self, queries: Rows, span: slice, collector: Collector) -> None:
         asked, descend = frozen(queries.values, np.float64), _descent(self.metric.add)
-        found = collector.open_for_final_scores(in_order=False)
-        patience = min(collector.k // 2, found.lists.room - 1) if collector.k else LEAF
+        found = collector.open_for_final_scores(in_order=False, eager=True)
         for piece in self.pieces(slice(0, len(asked)), len(self) // 8 + 1, 1):
-            descend(asked, self.tree, found, patience, *piece)
+            descend(asked, self.tree, found, *piece)

@@ -223,12 +223,15 @@ class Cells(Projected):
             "homed word": request.count * cells * (words + 6),
         }
         own = {
-            "cell rounds": request.passes,
+            "cell round call": request.passes,
             "cell query": request.batch,
             "cell bound": request.batch * cells,
         }
-        scanning = plain.scanning | own | costs.tiling(request, BYTE_SQUARES, words, visited)
-        return Cost(plain.building | homing, scanning)
+        pairs = request.batch * request.count * visited
+        visiting = {"cell pair": pairs, "cell word": pairs * words}
+        unsorted = costs.tiling(request, BYTE_SQUARES, words)
+        kept = {unit: count for unit, count in plain.scanning.items() if unit not in unsorted}
+        return Cost(plain.building | homing, kept | own | visiting)
 
     @classmethod
     def build_with(cls, quantizer: Quantizer, points: Rows, request: Request) -> "Cells":

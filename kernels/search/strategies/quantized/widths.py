@@ -114,7 +114,7 @@ class Int8(Quantized):
         components = cls.shortest(request) if components is None else components
         words = -(-(components or request.width) // 4)
         cost = quantized_cost(request, micro_kernel, words, survivors, components)
-        fitting_axes = {"fitted column": request.width * bool(components)}
+        fitting_axes = {"trial component": request.width * bool(components)}
         return cost._replace(building=cost.building | trying(request) | fitting_axes)
 
     @classmethod
