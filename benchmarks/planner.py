@@ -53,16 +53,17 @@ class Search(NamedTuple):
         return plan.cost(problem.request)
 
 
-def _rows(random: np.random.Generator, count: int, width: int, is_flat: bool) -> Array:
-    """Variance is spread evenly over all directions, or falls off as it does in most real data."""
-    if is_flat:
+def _rows(random: np.random.Generator, count: int, width: int, spread: str) -> Array:
+    """Variance is even in all directions, or falls off as in most real data, or lies in clumps."""
+    if spread == "even":
         return random.standard_normal((count, width), np.float32)
     rank = min(width, 200)
-    mixing = (
-        random.standard_normal((rank, width), np.float32) / np.arange(1, rank + 1, 1, "f")[:, None]
-    )
+    hidden = random.standard_normal((count, rank), np.float32)
+    if spread == "clumped":
+        hidden[:, :12] = hidden[random.integers(0, min(count, 40), count), :12] + hidden[:, :12] / 4
+    hidden /= np.arange(1, rank + 1, dtype=np.float32)
     with threadpool_limits(1):  # idle BLAS threads would spin during the timings
-        return random.standard_normal((count, rank), np.float32) @ mixing
+        return hidden @ random.standard_normal((rank, width), np.float32)
 
 
 def random_search(random: np.random.Generator) -> Search:
@@ -78,13 +79,13 @@ def random_search(random: np.random.Generator) -> Search:
         is_small = (batch + count) * width < _MOST_ENTRIES and batch * k < _MOST_RESULTS
         if is_small and k <= count and batch * count * (size + 8) < _MOST_PRODUCTS:
             break
-    is_flat = random.random() < 0.5
-    rows: Any = _rows(random, batch + count, width, is_flat)
+    spread = random.choice(["even", "falling", "clumped"])
+    rows: Any = _rows(random, batch + count, width, spread)
     if kind == "bits":
         rows, metric = kernels.pack_bits(rows > 0), "hamming"
     else:
         rows = (128 + 30 * rows).clip(0, 255).astype(kind) if kind == "uint8" else rows.astype(kind)
-    label = f"{batch:,} x {count:,} x {width:,} {'flat' if is_flat else 'falling'} {kind}"
+    label = f"{batch:,} x {count:,} x {width:,} {spread} {kind}"
     return Search(f"{label}, {metric}, k={k}", rows[:batch], rows[batch:], k, str(metric))
 
 

@@ -59,6 +59,20 @@ def call(_: Any, callback: Any, numbers: Any) -> Any:
     return types.none(callback, numbers), generate
 
 
+def _load_lazily(builder: Any, pointer: Any) -> Any:
+    """Field by field and as constants, so that each is read only where it is needed."""
+    kind = pointer.type.pointee
+    if not isinstance(kind, ir.Aggregate):
+        field = builder.load(pointer)
+        field.set_metadata("invariant.load", builder.module.add_metadata([]))
+        return field
+    value = kind(ir.Undefined)
+    for index in range(len(kind.elements)):
+        field = _load_lazily(builder, cgutils.gep_inbounds(builder, pointer, 0, index))
+        value = builder.insert_value(value, field, index)
+    return value
+
+
 @intrinsic
 def _fill(typing: Any, callback: Any, function: Any, state: Any) -> Any:
     count = len(inspect.signature(function.dispatcher.py_func).parameters) - 1
@@ -70,7 +84,7 @@ def _fill(typing: Any, callback: Any, function: Any, state: Any) -> Any:
         entry = ir.Function(builder.module, _signature(context, count)[0], "enter")
         entry.linkage, body = "internal", ir.IRBuilder(entry.append_basic_block())
         at, *numbers = context.call_conv.get_arguments(entry)
-        loaded = body.load(body.bitcast(at, stored.as_pointer()))
+        loaded = _load_lazily(body, body.bitcast(at, stored.as_pointer()))
         context.get_function(function, inner)(body, [loaded, *numbers])
         context.call_conv.return_native_none(body)
 
@@ -92,7 +106,7 @@ def _binder(function: Any) -> Any:
 
 
 def bind(function: Callable[..., None], state: Any) -> Callback:
-    """A callback that runs the helper `function(state, *numbers)`."""
+    """A callback that runs the inline helper `function(state, *numbers)`."""
     memory = _Memory(_MOST_BYTES)
     memory.state = state
     callback = np.frombuffer(memory, np.int64)

@@ -85,6 +85,17 @@ def choose(
     return Choice(_cheapest(problem, kinds), problem, labels)
 
 
+def for_an_index(points: Rows, metric: Metric, k: int, batch: int, forced: str | None) -> Choice:
+    """If large batches need nothing prepared, then what makes single queries quickest."""
+    choice = choose(points, points, metric, k, batch, forced)
+    if forced or not choice.plan.strategy.is_light(choice.problem.request):
+        return choice
+    lone = choice.problem.request.like(1, k)
+    options = [(seconds(kind.cost(lone).scanning), kind) for _, kind in ranked(lone)]
+    quickest = min((o for o in options if not o[1].needs_a_trial), key=lambda option: option[0])[1]
+    return choice._replace(plan=quickest.plan(choice.problem, math.inf) or choice.plan)
+
+
 def all_plans(problem: Problem) -> dict[Plan, float]:
     """The seconds of every strategy that has hopes for this data."""
     plans = (kind.plan(problem, math.inf) for _, kind in ranked(problem.request))

@@ -94,9 +94,7 @@ class PreparedSegment(Segment):
 
     def prepare(self, batch: int) -> None:
         k, batch = min(_EXPECTED_K, self.count), max(batch, self.count // 8)
-        choice = planner.choose(
-            self.points, self.points, self.space.metric, k, batch, self.strategy
-        )
+        choice = planner.for_an_index(self.points, self.space.metric, k, batch, self.strategy)
         built = choice.plan.build()
         self._built: dict[type[Strategy], Strategy] = {choice.plan.strategy: built}
         self._choices: dict[Request, Choice] = {}

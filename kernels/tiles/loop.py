@@ -13,16 +13,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kernels.jit import helper, inline, kernel
-from kernels.runtime.arrays import Array, largest
+from kernels.jit import inline, kernel
+from kernels.runtime.arrays import CACHE_LINE, Array, largest
 from kernels.runtime.callbacks import NO_CALLBACK, Callback, bind, call
 from kernels.runtime.parallel import run_all, split
 from kernels.simd.arithmetic import convert, count_bits, lane_bits, row_bits
 from kernels.simd.block import Block
 from kernels.simd.memory import (
+    item_bytes,
     load,
     matrix_at,
     matrix_from,
+    prefetch,
     scratch,
     spread,
     store,
@@ -103,12 +105,14 @@ def packed(
     return panels
 
 
-@helper
+@inline
 def _write(state: Any, address: int, rows: int, first_row: int, panel: int, visit: int) -> None:
     (limits, out), column = state, panel * LANES
     tile = matrix_from(address, limits, count_bits(rows), LANES)
     for row in range(len(tile)):
         scores = convert(load(tile, (row, 0), zeros(tile, 1, LANES)), out)
+        for line in range(0, LANES, CACHE_LINE // item_bytes(out)):
+            prefetch(out, (first_row + row, column + 4 * LANES + line))
         store_some(out, (first_row + row, column), out.shape[1] - column, scores)
 
 

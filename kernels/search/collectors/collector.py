@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kernels.jit import helper, inline
+from kernels.jit import inline
 from kernels.runtime.arrays import Array, frozen
 from kernels.runtime.callbacks import NO_CALLBACK, Callback, bind, call, call_for_each
 from kernels.search.casting import Cast
@@ -130,7 +130,7 @@ def _keep_within(scores: Array, rows: Array, first: int, stop: int, limit: float
 
 @cache
 def _drainer(accept: Any, limit_of: Any) -> Any:
-    @helper
+    @inline
     def drain(state: Any, query: int, effort: int) -> None:
         lists, scoring, labels, kept = state
         scores, rows = lists.values[query], lists.indices[query]

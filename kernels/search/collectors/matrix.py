@@ -68,7 +68,7 @@ def _in_tiles(a: Rows, b: Rows, metric: Metric, out: Array) -> Array:
         metric.report(block)
 
     cost = count * (panels.source.pair_cost + 2)
-    run_all(fill, split(len(out), cost, micro_kernel.rows, most=max(48, 2**17 // count)))
+    run_all(fill, split(len(out), cost, micro_kernel.rows, most=max(48, 2**18 // count)))
     return out
 
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kernels.jit import helper
+from kernels.jit import inline
 from kernels.runtime.arrays import CACHE_LINE, Array
 from kernels.runtime.callbacks import Callback, bind
 from kernels.search.casting import Cast
@@ -31,7 +31,7 @@ class _State(NamedTuple):
 
 @cache
 def _rescorer(own_distance: Any, given_distance: Any) -> Any:
-    @helper
+    @inline
     def rescore(state: _State, query: int, count: int) -> None:
         """Replace the first `count` scores in a query's list."""
         points, values, rows = state.points, state.points.values, state.rows[query]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kernels.jit import inline
+from kernels.jit import inline, kernel
 from kernels.runtime.arrays import Array
 from kernels.runtime.lazy import lazy
 from kernels.runtime.parallel import run_all
@@ -41,6 +41,14 @@ def _limit(best: Shortlist, query: int, effort: int) -> float:
     return best.limits[query]
 
 
+@kernel
+def _copy_best(values: Array, points: Array, scores: Array, indices: Array) -> None:
+    """NumPy is slow to copy short rows."""
+    for query in range(len(scores)):
+        for place in range(scores.shape[1]):
+            scores[query, place], indices[query, place] = values[query, place], points[query, place]
+
+
 class TopK(Collector):
     accept, limit = _accept, _limit
 
@@ -58,11 +66,20 @@ class TopK(Collector):
         points = members.take(rows) if len(members) else rows
         self._rankings.append((scores, points + first if first else points))
 
-    def finish(self) -> Ranking:
+    def finish(self, out: Ranking | None = None) -> Ranking:
+        """The ranking, in `out` if that is given."""
         if "kept" in vars(self):
-            best = slice(self._count), slice(self.k)
-            self._rankings.append((self.kept.values[best], self.kept.indices[best]))
-        return _merged(self._rankings, self.k)
+            own = out if out and not self._rankings else _blank(self._count, self.k)
+            _copy_best(self.kept.values, self.kept.indices, *own)
+            self._rankings.append(own)
+        ranking = _merged(self._rankings, self.k)
+        if out and ranking is not out:
+            out[0][:], out[1][:] = ranking
+        return ranking
+
+
+def _blank(count: int, k: int) -> Ranking:
+    return np.empty((count, k)), np.empty((count, k), np.int64)
 
 
 def _merged(rankings: list[Ranking], k: int) -> Ranking:
@@ -79,17 +96,19 @@ def nearest(queries: Rows, sources: list[Source], metric: Metric, k: int) -> Ran
     """The scores and indices of each query's k nearest."""
     count, tasks = len(queries.values), schedule(queries, sources, k)
 
-    def rank(task: Task) -> Ranking:
+    def run(task: Task) -> TopK:
         block = queries.part(task.rows)
-        return collect(TopK(metric, len(block.values), k), block, task).finish()
+        return collect(TopK(metric, len(block.values), k), block, task)
 
-    if tasks and tasks[0].rows is tasks[-1].rows and isinstance(tasks[0].rows, slice):
-        scores, indices = _merged(run_all(rank, tasks), k)
-        return np.ascontiguousarray(scores), np.ascontiguousarray(indices)
-    scores, indices = np.empty((count, k)), np.empty((count, k), np.int64)
+    if tasks and tasks[0].rows is tasks[-1].rows:  # then they share the points
+        return _merged(run_all(lambda task: run(task).finish(), tasks), k)
+    scores, indices = _blank(count, k)
 
     def fill(task: Task) -> None:
-        scores[task.rows], indices[task.rows] = rank(task)
+        if isinstance(task.rows, slice):
+            run(task).finish(out=(scores[task.rows], indices[task.rows]))
+        else:
+            scores[task.rows], indices[task.rows] = run(task).finish()
 
     run_all(fill, tasks)
     return scores, indices

@@ -245,7 +245,10 @@ class BitPlanes(Strategy):
             | costs.ranking(request, hits)
             | costs.reading(request, request.row_bytes * (1 - 0.5 ** min(batch, 8)))
         )
-        return Cost({"sliced word": round_up(request.count, PANEL) * (width + 1)}, scanning)
+        return Cost(
+            {"slicing call": 1, "sliced word": round_up(request.count, PANEL) * (width + 1)},
+            scanning,
+        )
 
     @classmethod
     def build(cls, points: Rows, request: Request) -> "BitPlanes":

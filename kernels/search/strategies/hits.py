@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kernels.jit import helper
+from kernels.jit import inline
 from kernels.runtime.arrays import INT32_MAX, Array
 from kernels.search.collectors.collector import IN_ORDER, Candidates, offer_lanes
 from kernels.simd.arithmetic import lane_bits, lowest_bit
@@ -22,7 +22,13 @@ class Hits(NamedTuple):
     rows: Array = IN_ORDER  # if given, the row at each place, or -1 for none
 
 
-@helper
+@inline
+def _follow(limits: Array, row: int, exact: float) -> None:
+    """A float32 limit may round down, by less than the margin of its `Bound`."""
+    limits[row] = np.floor(min(exact, INT32_MAX)) if isinstance(limits[row], np.int32) else exact
+
+
+@inline
 def offer_hits(state: Any, address: int, rows: int, first_row: int, panel: int, visit: int) -> None:
     (limits, hits), first = state, panel * LANES
     tile, exact_limits = matrix_from(address, limits, 64, LANES), hits.candidates.lists.limits
@@ -32,8 +38,8 @@ def offer_hits(state: Any, address: int, rows: int, first_row: int, panel: int, 
         rows &= rows - 1
         own = np.uint64(first_row) + row
         query = np.uint64(hits.queries[own]) if len(hits.queries) else own
-        limit = exact_limits[query]
-        is_whole = isinstance(limits[own], np.int32)
-        limits[own] = np.floor(min(limit, INT32_MAX)) if is_whole else limit
+        if visit == 0:
+            _follow(limits, own, exact_limits[query])
         lanes = lane_bits(load(tile, (row, 0), zeros(tile, 1, LANES)) <= limits[own])
         offer_lanes(hits.candidates, query, tile[row], lanes & real, first, hits.rows)
+        _follow(limits, own, exact_limits[query])

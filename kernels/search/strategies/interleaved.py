@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from kernels.jit import helper, kernel
+from kernels.jit import inline, kernel
 from kernels.runtime.arrays import Array, aligned_empty, largest
 from kernels.runtime.lazy import lazy
 from kernels.search import costs
@@ -32,7 +32,7 @@ _MOST_POINTS = 1 << 14  # so that a task stays short
 _REGISTER = target.REGISTER_BYTES
 
 
-@helper
+@inline
 def _insert(state: Any, address: int, rows: int, first_point: int, panel: int, visit: int) -> None:
     limits, (all_values, all_indices) = state
     values, indices = all_values[np.uint64(panel)], all_indices[np.uint64(panel)]

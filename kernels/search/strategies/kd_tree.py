@@ -139,7 +139,7 @@ class KdTree(Strategy):
     tree: _Tree
 
     name, needs = "kd_tree", f"up to {NARROW} columns, and a Euclidean or Manhattan metric"
-    divisible = False
+    divisible, longest_block = False, 2048
 
     @classmethod
     def supports(cls, request: Request) -> bool:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kernels.jit import helper, kernel
+from kernels.jit import inline, kernel
 from kernels.runtime.arrays import Array
 from kernels.runtime.callbacks import call
 from kernels.search.collectors.collector import SEED, Candidates, offer
@@ -32,7 +32,7 @@ class _Minima(NamedTuple):
     label_mask: int
 
 
-@helper
+@inline
 def _keep_minima(state: Any, address: int, rows: int, first: int, panel: int, visit: int) -> None:
     limits, (keys, groups, label_mask) = state
     tile, like = matrix_from(address, limits, count_bits(rows), LANES), zeros(keys, 1, LANES)

@@ -49,6 +49,7 @@ class Strategy(ABC):
     on_cpu: ClassVar[bool] = True
     divisible: ClassVar[bool] = True  # whether `scan` can take a part of the rows
     longest_block: ClassVar[int] = 1024  # of queries: their lists are scattered, and memory is slow
+    needs_a_trial: ClassVar[bool] = False  # on the data, before its cost is known
     optimism: ClassVar[float] = 1.0  # how much it must promise to gain before its trial is made
     # Whether each row with NaN or a huge entry gets rescored, so that none has to be checked first.
     scores_every_fault: ClassVar[bool] = False

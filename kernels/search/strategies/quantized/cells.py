@@ -13,7 +13,7 @@ that the tile loop would have called a hit.
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -212,11 +212,16 @@ class Cells(Projected):
         return [Trial.of(problem).in_bytes] if is_hopeful else []
 
     @classmethod
-    def cost(cls, request: Request, survivors: float = 0, components: int | None = None) -> Cost:
+    def cost(
+        cls,
+        request: Request,
+        survivors: float = 0,
+        components: int | None = None,
+        visited: float = 0.0,
+    ) -> Cost:
         plain = super().cost(request, survivors, components)
         columns = (cls.shortest(request) if components is None else components) or request.width
         cells, words = _cell_count(request.count, request.batch), -(-columns // 4)
-        visited = min(0.5, 0.002 * 2 ** min(columns, 8)) + LANES / request.count
         homing = {
             "cell call": 1,
             "homed row": request.count,
@@ -227,11 +232,23 @@ class Cells(Projected):
             "cell query": request.batch,
             "cell bound": request.batch * cells,
         }
-        pairs = request.batch * request.count * visited
+        pairs = request.batch * (request.count * visited + LANES)
         visiting = {"cell pair": pairs, "cell word": pairs * words}
         unsorted = costs.tiling(request, BYTE_SQUARES, words)
         kept = {unit: count for unit, count in plain.scanning.items() if unit not in unsorted}
         return Cost(plain.building | homing, kept | own | visiting)
+
+    @classmethod
+    def measure(cls, problem: Problem, quantizer: Quantizer) -> dict[str, Any]:
+        """The share of cells whose border with a probe's own is within its limit."""
+        trial, request = Trial.of(problem), problem.request
+        sample = trial.points.sample(_cell_count(request.count, request.batch), 0.7)
+        centres = _Centres(quantizer.encode(sample).words)
+        scores = centres.scores(quantizer.encode(trial.probes).words).astype(float)
+        spacing = centres.scores(centres.words[scores.argmin(axis=1)])
+        gaps = scores - scores.min(axis=1, keepdims=True)
+        visited = (gaps * gaps <= 4.0 * spacing * trial.limits(quantizer)[:, None]).mean()
+        return super().measure(problem, quantizer) | {"visited": float(visited)}
 
     @classmethod
     def build_with(cls, quantizer: Quantizer, points: Rows, request: Request) -> "Cells":

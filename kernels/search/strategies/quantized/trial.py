@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,14 +33,19 @@ def trying(request: Request) -> Work:
     return {"trial": 1, "trial column": request.width, "trial entry": entries}
 
 
+class _Outcome(NamedTuple):
+    limits: Array
+    survivors: float
+
+
 class Trial:
     def __init__(self, problem: Problem) -> None:
-        self._request, self._points = problem.request, problem.points
+        self._request, self.points = problem.request, problem.points
         self._queries = cast(problem.queries.sample(512), problem.points, self._request.metric).rows
         self.centred = fitting.centred(problem.points, self._request.metric)
         self._more = fitting.projections(self.centred, problem.points, always=problem.is_forced)
         self._projected: list[SharedGrid] = []
-        self._survivors: dict[Quantizer, float] = {}
+        self._outcomes: dict[Quantizer, _Outcome] = {}
 
     @staticmethod
     def of(problem: Problem) -> "Trial":
@@ -50,45 +56,50 @@ class Trial:
 
     @lazy
     def in_bytes(self) -> SharedGrid:
-        return fitting.on_shared_grid(self.centred, self._queries, self._points)
+        return fitting.on_shared_grid(self.centred, self._queries, self.points)
 
     def projected(self) -> Iterator[SharedGrid]:
         """From the shortest code to the longest, each fitted when it is first asked for."""
         yield from self._projected
         for quantizer in self._more:
-            self._projected.append(fitting.on_shared_grid(quantizer, self._queries, self._points))
+            self._projected.append(fitting.on_shared_grid(quantizer, self._queries, self.points))
             yield self._projected[-1]
 
     @lazy
-    def _probes(self) -> Rows:
+    def probes(self) -> Rows:
         return self._queries.sample(min(_MOST_PROBES, 6 + 6 * (self._request.batch // 1000)), 0.1)
 
     @lazy
     def _reaches(self) -> tuple[Array, float]:
         """How far each probe's neighbours lie in a sample, and what a share of points so near is
         worth in survivors."""
-        request, searched = self._request, self._points.sample(_searched_rows(self._request))
+        request, searched = self._request, self.points.sample(_searched_rows(self._request))
         rank = math.ceil(request.wanted * len(searched.values) / request.count)
         source = Source(Quantized.encoded(searched, self.in_bytes))
-        scores = nearest(self._probes, [source], request.metric, rank)[0][:, -1]
+        scores = nearest(self.probes, [source], request.metric, rank)[0][:, -1]
         return scores ** (1 / request.metric.power), len(searched.values) * request.wanted / rank
 
-    def survivors(self, quantizer: Quantizer) -> float:
-        """How many points are within a query's final limit on their codes."""
-        if quantizer not in self._survivors:
-            self._survivors[quantizer] = self._count_survivors(quantizer)
-        return self._survivors[quantizer]
+    def limits(self, quantizer: Quantizer) -> Array:
+        """Each probe's limit on its codes' scores."""
+        return self._outcome(quantizer).limits
 
-    def _count_survivors(self, quantizer: Quantizer) -> float:
-        (count, width), (distances, worth) = self._points.values.shape, self._reaches
-        tried = self._points.sample(min(1024, 64 + count // 32, 32 + 2**20 // width), 0.3)
-        encoded, codes = Quantized.encoded(tried, quantizer), quantizer.encode(self._probes)
+    def survivors(self, quantizer: Quantizer) -> float:
+        """How many points are within a query's limit."""
+        return self._outcome(quantizer).survivors
+
+    def _outcome(self, quantizer: Quantizer) -> _Outcome:
+        if quantizer in self._outcomes:
+            return self._outcomes[quantizer]
+        (count, width), (distances, worth) = self.points.values.shape, self._reaches
+        tried = self.points.sample(min(1024, 64 + count // 32, 32 + 2**20 // width), 0.3)
+        encoded, codes = Quantized.encoded(tried, quantizer), quantizer.encode(self.probes)
         micro_kernel, power = quantizer.micro_kernel, quantizer.metric.power
         slope, slack = quantizer.bound(codes, encoded.error)
         scores: Array = np.empty((len(slack), len(tried.values)), micro_kernel.score_type)
         assert isinstance(encoded.codes, Panels)
         fill_scores(codes.as_words(micro_kernel), encoded.codes, micro_kernel, scores)
-        share = ((slope * distances + slack) ** power >= scores.T).mean()
+        limits = (slope * distances + slack) ** power
         # Among more points the k-th is nearer, but rounding still blurs as many.
-        blurred = (slack**power >= scores.T).mean()
-        return float(max(share * worth, blurred * count))
+        within, blurred = (limits >= scores.T).mean(), (slack**power >= scores.T).mean()
+        outcome = _Outcome(limits, float(max(within * worth, blurred * count)))
+        return self._outcomes.setdefault(quantizer, outcome)

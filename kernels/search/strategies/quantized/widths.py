@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -92,6 +93,7 @@ class Int16(Quantized):
 
 class Int8(Quantized):
     name, needs = "int8", f"{_NUMBERS}, and a built-in metric"
+    needs_a_trial = True
 
     @classmethod
     def supports(cls, request: Request) -> bool:
@@ -124,13 +126,18 @@ class Int8(Quantized):
             components = 0 if quantizer.basis is None else quantizer.columns
             if cls.cost(request, 0, components).seconds >= to_beat:
                 break
-            survivors = Trial.of(problem).survivors(quantizer)
-            cost = partial(cls.cost, survivors=survivors, components=components)
+            cost = partial(cls.cost, components=components, **cls.measure(problem, quantizer))
             if cost(request).seconds < to_beat:
                 build = partial(cls.build_with, quantizer, problem.points, request)
-                best = Plan(cls, cost, build, _finding(quantizer, survivors))
+                finding = _finding(quantizer, Trial.of(problem).survivors(quantizer))
+                best = Plan(cls, cost, build, finding)
                 to_beat = cost(request).seconds
         return best
+
+    @classmethod
+    def measure(cls, problem: Problem, quantizer: Quantizer) -> dict[str, Any]:
+        """What `cost` needs to know of the data."""
+        return {"survivors": Trial.of(problem).survivors(quantizer)}
 
     @classmethod
     def build_with(cls, quantizer: Quantizer, points: Rows, request: Request) -> "Int8":
