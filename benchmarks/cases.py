@@ -15,6 +15,9 @@ from benchmarks.jobs.experiments import EXPERIMENT
 from benchmarks.jobs.gpu import GPU_SEARCH
 from benchmarks.jobs.network import BACKWARD, DESCENT, FORWARD, GRADIENT_CHECK, TRAINING
 from benchmarks.jobs.search import DISTANCES, SEARCH
+from benchmarks.jobs.search_growing import GROWING_SEARCH
+from benchmarks.jobs.search_masked import MASKED_SEARCH
+from benchmarks.jobs.search_radius import RADIUS_SEARCH
 from benchmarks.jobs.selection import TOP_K, VOTE
 from benchmarks.jobs.tools import CONJUGATE, KNN_CLASSIFIER, MLP_CLASSIFIER, PACKING
 
@@ -78,6 +81,16 @@ add(SEARCH, "MNIST, 500 x 60,000, manhattan", FULL, "faiss", 500, 60_000, data="
 for queries, width, k in ((1, 784, 3), (500, 784, 100), (1, 16, 3), (500, 16, 3), (200, 4096, 3)):
     add(SEARCH, f"index, {queries} x 60,000 x {width:,} float32, k={k}", FULL, PRODUCTS,
         queries, 60_000, width, dtype="float32", k=k, indexed=True)
+
+# Radius, masks and adding.
+for queries, points, width, presets in ((200, 2000, 32, QUICK), (5000, 55_000, 384, FULL)):
+    sizes, shape = (queries, points, width), f"{queries:,} x {points:,} x {width} float32"
+    floats: dict[str, Any] = {"dtype": "float32", "k": 10}
+    add(RADIUS_SEARCH, f"{shape}, about 10 each", presets, "numpy faiss", *sizes, **floats)
+    for share in (0.01, 0.5):
+        add(MASKED_SEARCH, f"{shape}, {share:.0%} allowed, k=10", presets, "numpy faiss", *sizes,
+            share=share, **floats)
+    add(GROWING_SEARCH, f"{shape}, k=10", presets, "numpy faiss", *sizes, **floats)
 
 # Networks.
 for job in (FORWARD, BACKWARD):

@@ -22,7 +22,7 @@ from tqdm import tqdm
 import kernels
 from experiments.runner.timing import duration, steady_times
 from kernels.runtime.arrays import Array
-from kernels.search import costs, planner
+from kernels.search import costs
 from kernels.search.functions import posed
 
 _MOST_PRODUCTS, _MOST_ENTRIES, _MOST_RESULTS = 3e11, 5e7, 1e6
@@ -113,8 +113,11 @@ def timings(search: Search) -> Iterator[tuple[costs.Cost, float]]:
             yield plan.cost(problem.request)._replace(building={}), _seconds(scan)
 
 
-def fitted_prices(measured: list[tuple[costs.Cost, float]]) -> dict[str, float]:
-    """The prices, none negative, that make the relative errors least. Outliers count for less."""
+def fitted_prices(measured: list[tuple[costs.Cost, float]]) -> tuple[dict[str, float], Array]:
+    """The prices, none negative, that make the relative errors least; and those errors.
+
+    Outliers count for less.
+    """
     units = sorted({unit for cost, _ in measured for unit, n in costs.total(*cost).items() if n})
     counts = np.array([[[work.get(u, 0) for u in units] for work in cost] for cost, _ in measured])
     is_shared = np.array([not costs.is_serial(unit) for unit in units])
@@ -127,21 +130,21 @@ def fitted_prices(measured: list[tuple[costs.Cost, float]]) -> dict[str, float]:
         scaled = effective * weights[:, None] / sizes
         prices = nnls(scaled, times * weights, maxiter=100 * len(units))[0] / sizes
         predicted, shared_times = effective @ prices, counts @ (prices * is_shared)
-        weights = 1 / np.sqrt(times * predicted * np.hypot(0.2, np.log(predicted / times)))
-    return {unit: float(f"{price:.3g}") for unit, price in zip(units, prices, strict=True)}
+        errors = abs(np.log(predicted / times))
+        weights = 1 / np.sqrt(times * predicted * np.hypot(0.2, errors))
+    rounded = (float(f"{price:.3g}") for price in prices)
+    return dict(zip(units, rounded, strict=True)), np.exp(errors)
 
 
 def fit(count: int) -> None:
     measured = [timing for search in _searches(count, _SEEDS["fit"]) for timing in timings(search)]
-    tables = json.loads(costs.PRICE_FILE.read_text())
-    tables[costs.TARGET] |= fitted_prices(measured)
+    tables, (prices, errors) = json.loads(costs.PRICE_FILE.read_text()), fitted_prices(measured)
+    tables[costs.TARGET] |= prices
     costs.PRICE_FILE.write_text(json.dumps(tables, indent=1, sort_keys=True) + "\n")
-    costs.PRICES.update(tables[costs.TARGET])
-    planner.ranked.cache_clear()
-    errors = np.exp([abs(math.log(cost.seconds / seconds)) for cost, seconds in measured])
     median, most = np.quantile(errors, [0.5, 0.95])
     print(
-        f"{costs.TARGET}: half of {len(errors)} timings are foreseen within {median:.2f}x, and 95% within {most:.2f}x"
+        f"{costs.TARGET}: half of {len(errors)} timings are foreseen within {median:.2f}x, "
+        f"and 95% within {most:.2f}x"
     )
 
 

@@ -7,8 +7,9 @@ Nothing here reads a data file, and nothing compiles until it is first called.
     simd       the vector layer that every tuned loop is written in
     tiles      micro-kernels, the tile loop and the matrix product
     search     k-NN, radius search, distances, top-k and voting
-    images     the distortion model
+    images     the distortion model, and pixels from text
     network    dense networks: passes, optimisers and gradient checks
+    warming    what `python -m kernels warm` compiles
 """
 
 from kernels.images.distortion import knn_distortion

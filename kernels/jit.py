@@ -13,7 +13,9 @@ try:
     from kernels.runtime.numba_internals import compile_helper, compile_kernel, compiler_lock
 except (ImportError, AttributeError):
     compile_helper = compile_kernel = numba.njit
+    KEEPS_CODE = False
 else:
+    KEEPS_CODE = not numba.config.DISABLE_JIT
     if hasattr(os, "register_at_fork"):
         # A child would inherit the lock without the thread that holds it, so a fork waits its turn.
         os.register_at_fork(

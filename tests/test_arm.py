@@ -20,18 +20,22 @@ def cross_compile(dispatcher, *arguments):
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     print(machine.emit_assembly(module))
 
-for name in "simd.packed tiles.product search.steps search.panels search.tile search.hits".split():
+reloaded = "simd.packed tiles.product tiles.microkernels tiles.panels tiles.loop"
+for name in [*reloaded.split(), "search.strategies.bit_planes"]:
     importlib.reload(importlib.import_module("kernels." + name))
-from kernels.tiles import product
-from kernels.search import hits, panels, planes, shortlist, steps, tile
-importlib.reload(planes)
+from kernels.search.collectors.collector import Candidates
+from kernels.search.selection.shortlist import new_shortlist
+from kernels.search.strategies import bit_planes
+from kernels.tiles import loop, microkernels, panels, product
 one, two, three = (np.zeros((1,) * rank, np.int32) for rank in (1, 2, 3))
-lists = shortlist.new_shortlist(1, 1, np.int32)
-state = (hits.all_queries(lists, slice(0, 1)),)
-for step in (steps.HAMMING, steps.BYTE_SQUARES, steps.BYTE_GAPS, steps.SCALED_SQUARES):
-    collect, sink = (tile._keep, two) if step.scaled else (hits.collect_exact, state)
-    cross_compile(tile.tile_loop(step, collect), (two, one), panels.streamed(two), one, sink)
-cross_compile(planes._scan, (two.astype("u8"), two, one), two, 0, 1, lists, three)
+callback, streamed = np.zeros(1, np.int64), panels.Panels.room_for(panels.Words(two))
+for name in "HAMMING BYTE_SQUARES BYTE_GAPS INT16_SQUARES".split():
+    micro_kernel = getattr(microkernels, name)
+    sink = loop.Sink(one.astype(micro_kernel.score_type), callback)
+    cross_compile(loop.tile_loop(micro_kernel), panels.Queries(two, one), streamed, one, sink)
+candidates = Candidates(new_shortlist(1, 1, np.float64, 1), callback)
+listed = bit_planes._Listed(two.astype("u8"), two, one)
+cross_compile(bit_planes._scan, listed, two, 0, 1, 1, candidates, three)
 cross_compile(product._multiply, two.astype("u1"), two * 1.0, two * 1.0, 1, product.step_lists())
 """
 

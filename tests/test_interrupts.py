@@ -55,9 +55,10 @@ with watching_preparation() as preparation, kernels.threads(2):
 """
 ENDLESS_TASKS = """
 from kernels.network import descent
-from kernels.search import nearest, screen
-descent.LONGEST_TASK = screen.LONGEST_TASK = 10**18
-nearest._query_blocks = lambda count, *_: [slice(0, count)]
+from kernels.search import schedule
+from kernels.search.strategies import strategy
+descent.LONGEST_TASK = strategy.LONGEST_TASK = 10**18
+schedule._query_blocks = lambda count, *_: [slice(0, count)]
 """
 
 

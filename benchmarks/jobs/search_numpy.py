@@ -14,7 +14,7 @@ from threadpoolctl import ThreadpoolController
 
 from benchmarks.jobs import Array
 
-_BLOCK_ENTRIES = 1 << 22  # of scores, which should stay in the last-level cache
+BLOCK_ENTRIES = 1 << 22  # of scores, which should stay in the last-level cache
 _GROUP = 16  # columns that share a minimum
 
 
@@ -90,7 +90,7 @@ class FlatIndex(NamedTuple):
 
     def _search_chunk(self, queries: Array, k: int) -> Array:
         total = len(self.points)
-        size = min(total, max(_BLOCK_ENTRIES // len(queries), 64 * k))
+        size = min(total, max(BLOCK_ENTRIES // len(queries), 64 * k))
         buffer, found = np.empty(len(queries) * size, queries.dtype), []
         if size == total:
             return top_k(self._scores(queries, slice(None), buffer), k)

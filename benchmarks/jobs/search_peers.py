@@ -96,7 +96,7 @@ def pykdtree_search(case: Search) -> Settings:
     return _with_leaf_sizes(case, KDTree, query)
 
 
-def _import_faiss() -> Any:
+def import_faiss() -> Any:
     """Its own OpenBLAS is too old to know new CPUs, so it is told the kernel that NumPy's chose."""
     variables = {}
     for library in threadpool_info():
@@ -126,7 +126,7 @@ def _faiss_bits(faiss: Any, case: Search) -> Settings:
 
 
 def faiss_search(case: Search) -> Settings:
-    faiss = _import_faiss()
+    faiss = import_faiss()
     if case.bits:
         return _faiss_bits(faiss, case)
     if case.points.dtype == np.float64:
@@ -154,7 +154,7 @@ def faiss_search(case: Search) -> Settings:
 
 def panorama_search(case: Search) -> Call:
     """FAISS's exact pruning, after a PCA rotation. Levels of 32 columns were its fastest."""
-    faiss = _import_faiss()
+    faiss = import_faiss()
     case.only("euclidean")
 
     def build() -> tuple[Any, Any]:

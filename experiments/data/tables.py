@@ -12,7 +12,7 @@ import numpy as np
 
 from experiments.data.dataset import Array, DataError
 from experiments.data.files import Entry, check_size, opened
-from kernels.jit import kernel
+from kernels.images.fields import read_byte_fields
 
 _LABEL_NAMES = {"label", "labels", "class", "target", "digit", "y", "category"}
 _INDEX_NAMES = {"", "id", "index", "imageid", "unnamed: 0"}
@@ -153,19 +153,6 @@ def _explain(lines: list[Line], layout: _Layout, path: str) -> DataError:
     return DataError(f"{path}, lines {lines[0][0]} to {lines[-1][0]}: cannot be read as numbers")
 
 
-@kernel
-def _read_bytes(characters: Array, separator: int, out: Array) -> bool:
-    """Fill `out` if every field is a plain number up to 255: the usual file, and much faster."""
-    count, value, plain, in_field = 0, 0, True, False
-    for character in characters:
-        ends, digit = character == separator, int(np.int64(character)) - 48
-        value = value if ends else min(10 * value + digit, 256)
-        plain &= in_field if ends else (digit >= 0) & (digit <= 9) & (value < 256)
-        out[np.uint64(min(count, len(out) - 1))] = value
-        count, value, in_field = count + ends, 0 if ends else value, not ends
-    return plain and count == len(out)
-
-
 def _parse(lines: list[Line], layout: _Layout, path: str) -> tuple[Array, list[str]]:
     separator = layout.separator
     texts = [" ".join(line.split()) if separator == " " else line for _, line in lines]
@@ -174,7 +161,7 @@ def _parse(lines: list[Line], layout: _Layout, path: str) -> tuple[Array, list[s
     labels = [text.split(separator, layout.label + 1)[layout.label].strip(' "') for text in texts]
     characters = np.frombuffer(separator.join([*texts, ""]).encode(), np.uint8)
     values = np.empty((len(texts), layout.columns), np.uint8)
-    if _read_bytes(characters, ord(separator), values.reshape(-1)):
+    if read_byte_fields(characters, ord(separator), values.reshape(-1)):  # the usual file
         return values.take(layout.pixels, axis=1), labels
     if separator != ",":
         texts = [text.replace(",", ".") for text in texts]

@@ -8,7 +8,6 @@ file, written atomically and named after everything that went into it:
 """
 
 import hashlib
-import inspect
 import os
 import re
 import stat
@@ -130,19 +129,12 @@ class Shelf(NamedTuple):
 
     @staticmethod
     def of(function: Callable[..., Any]) -> "Shelf | None":
-        """None for a kernel made from another file's function, such as a user's metric.
+        """None for a kernel made from a function outside `kernels`, such as a user's metric.
 
         That function may read any global or helper, and nothing tells when one of those changes.
         """
         modules, name = _modules_of(function), f"{function.__module__}.{function.__qualname__}"
-        outside = modules - _SOURCES.keys()
-        if not outside:
-            return Shelf(name, frozenset(modules))
-        if outside == {function.__module__}:
-            with suppress(OSError):  # a notebook's cell has no file
-                own_source = Path(inspect.getfile(function)).read_bytes()
-                return Shelf(_digest(name, own_source), frozenset(_SOURCES))
-        return None
+        return Shelf(name, frozenset(modules)) if modules <= _SOURCES.keys() else None
 
     def entry(self, key: Any, records: Iterable[type]) -> Entry:
         """`records` are the named tuples among the arguments, whose fields the code relies on."""

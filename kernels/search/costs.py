@@ -1,8 +1,7 @@
 """The one cost model: a strategy counts its *work*, and each unit of work has a price.
 
-`python -m benchmarks.planner fit` measures the prices, in nanoseconds of one thread,
- and writes `prices.json`.
-They only rank strategies, so they need not be this machine's.
+`python -m benchmarks.planner fit` measures the prices, in nanoseconds of one thread, and writes
+`prices.json`. They only rank strategies, so they need not be this machine's.
 """
 
 import json
@@ -36,7 +35,7 @@ class Request(NamedTuple):
     """The shape of a search. Counts are rounded up, so that like searches share their plans."""
 
     batch: int
-    count: int
+    point_count: int
     width: int
     dtype: np.dtype
     metric: Metric
@@ -51,7 +50,7 @@ class Request(NamedTuple):
         )
 
     def like(self, batch: int, k: int, count: int = 0) -> "Request":
-        count = _rounded(count or self.count)
+        count = _rounded(count or self.point_count)
         return Request(
             _rounded(batch), count, self.width, self.dtype, self.metric, k, thread_count()
         )
@@ -68,7 +67,7 @@ class Request(NamedTuple):
 
     @property
     def wanted(self) -> int:
-        return min(self.k or _TYPICAL_ANSWER, self.count)
+        return min(self.k or _TYPICAL_ANSWER, self.point_count)
 
     @property
     def row_bytes(self) -> int:
@@ -80,8 +79,8 @@ class Request(NamedTuple):
 
     def hits(self, early: float) -> float:
         """How many points in random order pass a limit that follows the best `early` so far."""
-        early = min(self.count, early)
-        return early * (1 + math.log(self.count / early))
+        early = min(self.point_count, early)
+        return early * (1 + math.log(self.point_count / early))
 
 
 def _rounded(count: int) -> int:
@@ -122,19 +121,19 @@ def total(*parts: Work) -> Work:
 
 def checking(request: Request) -> Work:
     needs_check = request.dtype.kind == "f" and not request.metric.unit_rows
-    return {"checked byte": needs_check * request.count * request.row_bytes}
+    return {"checked byte": needs_check * request.point_count * request.row_bytes}
 
 
 def reading(request: Request, row_bytes: float) -> Work:
     """Each pass reads all rows, from memory if they do not stay in cache."""
-    size = request.count * row_bytes
+    size = request.point_count * row_bytes
     return {"distant byte" if size > _CACHE_BYTES else "cached byte": size * request.passes}
 
 
 def tiling(request: Request, micro_kernel: MicroKernel, words: float, share: float = 1) -> Work:
     """The tile loop over a `share` of all pairs. A tile of few queries costs as a full one does."""
     rows = 2 if request.batch == 1 else round_up(request.batch, micro_kernel.rows)
-    pairs = rows * round_up(request.count, LANES) * share
+    pairs = rows * round_up(request.point_count, LANES) * share
     return {
         f"{micro_kernel.name} word": pairs * words,
         "tiled pair": pairs * np.dtype(micro_kernel.word_type).itemsize / 4,
@@ -155,8 +154,8 @@ def ranking(request: Request, hits: float) -> Work:
 
 def rescoring(request: Request, rows: float) -> Work:
     """Of so many rows for each query."""
-    pairs = request.batch * min(rows, request.count)
-    is_distant = request.count * request.row_bytes > _CACHE_BYTES
+    pairs = request.batch * min(rows, request.point_count)
+    is_distant = request.point_count * request.row_bytes > _CACHE_BYTES
     entry = "rescored byte" if request.dtype.itemsize == 1 else "rescored entry"
     return {
         "rescored row": pairs,

@@ -1,6 +1,7 @@
 """Points that are prepared once, and can be added to."""
 
 import threading
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -15,7 +16,7 @@ from kernels.search.bits import Bits
 from kernels.search.data import Space
 from kernels.search.mapped import MappedFile
 from kernels.search.rows import Rows
-from kernels.search.segments import EXPECTED_BATCH, PreparedSegment, joined, to_merge
+from kernels.search.segments import EXPECTED_BATCH, PreparedSegment, Segment, joined, to_merge
 from kernels.search.selection.shortlist import check_k
 
 # Added points wait for the next search, unless they are this many and this share of the others.
@@ -103,19 +104,19 @@ class Index:
         with self._lock:
             space = self._space.including("new points", given)
             rows = space.rows("points", given)
-            if len(given):
-                own = Bits(rows.values.copy(), space.width) if space.bits else np.array(given)
-                count, prepared = self._count + len(given), sum(s.count for s in self._segments)
-                if space != self._space or count - prepared >= max(
-                    _FEW_POINTS, _SMALL_SHARE * prepared
-                ):
-                    self._take_in([*self._waiting, own], space)
-                else:
-                    self._waiting.append(own)
-                self._count = count
+            if not len(given):
+                return
+            own = Bits(rows.values.copy(), space.width) if space.bits else np.array(given)
+            count, prepared = self._count + len(given), sum(s.count for s in self._segments)
+            is_due = count - prepared >= max(_FEW_POINTS, _SMALL_SHARE * prepared)
+            if is_due or space != self._space:
+                self._take_in([*self._waiting, own], space)
+            else:
+                self._waiting.append(own)
+            self._count = count
 
     def _take_in(self, parts: list[Array | Bits], space: Space) -> None:
-        """Make a segment of the waiting `parts`. A mapped file is left where it is, if it can be."""
+        """Make a segment of the waiting `parts`. A mapped file stays where it is, if it can."""
         movable = self._segments[bool(self._file) :]
         merged = to_merge(movable, sum(map(len, parts)))
         staying = self._segments[: len(self._segments) - merged] if space == self._space else ()
@@ -123,6 +124,7 @@ class Index:
         self._check_file()
         segment = self._segment(points, space, sum(s.count for s in staying), is_callers=False)
         self._segments, self._waiting, self._space = (*staying, segment), [], space
+        self._file = self._file if staying else None
 
     def _refuse_gpu(self, what: str) -> None:
         if self.device == "cuda":
@@ -130,7 +132,7 @@ class Index:
 
     def _posed(
         self, queries: ArrayLike | Bits, mask: ArrayLike | None
-    ) -> tuple[Rows, tuple[PreparedSegment, ...], Space, Array | None]:
+    ) -> tuple[Rows, Sequence[Segment], Space, Array | None]:
         given = given_rows("queries", queries, self._strategy)
         self._check_file()
         with self._lock:
@@ -154,7 +156,7 @@ class Index:
         k = check_k(k, self._count, "points")
         asked, segments, space, allowed = self._posed(queries, mask)
         if allowed is not None:
-            check_k(k, np.count_nonzero(allowed), "points that the mask allows")
+            check_k(k, int(np.count_nonzero(allowed)), "points that the mask allows")
         found = answers.k_nearest(asked, segments, space, k, allowed)
         self._check_file()
         return found
@@ -164,10 +166,7 @@ class Index:
     ) -> tuple[Array, Array, Array]:
         """The same as `radius_search(queries, points, radius, metric)`; `mask` as in `search`."""
         self._refuse_gpu("search_radius")
-        reach, (asked, segments, space, allowed) = (
-            checked_radius(radius),
-            self._posed(queries, mask),
-        )
-        found = answers.within_radius(asked, segments, space, reach, allowed)
+        asked, segments, space, allowed = self._posed(queries, mask)
+        found = answers.within_radius(asked, segments, space, checked_radius(radius), allowed)
         self._check_file()
         return found

@@ -119,7 +119,7 @@ def _unchanged(scores: Any) -> Any:
 
 
 def _squared(radius: float) -> float:
-    """A little more, so that a root that rounds down to `radius` is not missed, nor an underflow."""
+    """A little more, to miss neither a root that rounds down to `radius`, nor an underflow."""
     reach = max(radius, extended.SAFE_DISTANCE)
     return reach * reach * (1 + 2.0**-50)
 

@@ -114,9 +114,9 @@ def light_plans(prepared: Plan, problem: Problem) -> dict[Plan, float]:
 def is_quicker_apart(built: Choice, share: float) -> bool:
     """Whether to copy the `share` of rows that a mask allows, and search those by themselves."""
     whole = built.problem.request
-    part = whole.like(whole.batch, whole.k, math.ceil(share * whole.count))
+    part = whole.like(whole.batch, whole.k, math.ceil(share * whole.point_count))
     refused = {"rough hit": whole.batch * part.hits(part.wanted) / share}
     passing_over = seconds(built.plan.cost(whole).scanning) + seconds(refused)
     light = (cost for cost, kind in ranked(part) if kind.is_light(part))
-    copying = seconds({"copied byte": part.count * part.row_bytes})
+    copying = seconds({"copied byte": part.point_count * part.row_bytes})
     return copying + min(built.plan.cost(part).seconds, *light) < passing_over

@@ -68,23 +68,21 @@ class Segment:
 
     def source(self, queries: Rows, k: int, mask: Array | None) -> Source | None:
         """None if the mask allows none of its points."""
-        own = None if mask is None else mask[self.first : self.first + self.count]
-        allowed = self.count if own is None else int(np.count_nonzero(own))
-        if not allowed:
+        allowed = None if mask is None else mask[self.first : self.first + self.count]
+        share = 1.0 if allowed is None else np.count_nonzero(allowed) / self.count
+        if not share:
             return None
         choice = self.choice(queries, k)
-        if own is None or allowed == self.count:
-            labels = choice.labels._replace(first=self.first) if self.first else choice.labels
-        elif planner.is_quicker_apart(choice, allowed / self.count):
-            return self._source_of(np.flatnonzero(own), queries, k)
-        else:
-            labels = choice.labels._replace(first=self.first, mask=mask)
-        return Source(choice.plan.build(), labels)
+        labels = choice.labels._replace(first=self.first) if self.first else choice.labels
+        if allowed is None or share == 1:
+            return Source(choice.plan.build(), labels)
+        if planner.is_quicker_apart(choice, float(share)):
+            return self._source_of(np.flatnonzero(allowed), queries, k)
+        return Source(choice.plan.build(), labels._replace(mask=allowed))
 
     def _source_of(self, rows: Array, queries: Rows, k: int) -> Source:
-        plan, _, labels = Segment(self.points.part(rows), self.space, self.strategy).choice(
-            queries, k
-        )
+        copied = Segment(self.points.part(rows), self.space, self.strategy)
+        plan, _, labels = copied.choice(queries, k)
         members = rows.take(labels.members) if len(labels.members) else rows
         return Source(plan.build(), Labels(self.first, frozen(members), labels.starts))
 

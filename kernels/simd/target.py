@@ -6,10 +6,19 @@ paths of all.
 
 import llvmlite.binding as llvm
 from numba import config
-from numba.core.codegen import get_host_cpu_features
 
-_flags = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
-FEATURES = frozenset(flag[1:] for flag in _flags.split(",") if flag.startswith("+"))
+
+def _features() -> frozenset[str]:
+    if config.CPU_FEATURES is not None:
+        return frozenset(flag[1:] for flag in config.CPU_FEATURES.split(",") if flag[:1] == "+")
+    try:
+        present = [name for name, is_present in llvm.get_host_cpu_features().items() if is_present]
+    except RuntimeError:  # LLVM cannot tell, so Numba uses none
+        present = []
+    return frozenset(name for name in present if config.ENABLE_AVX or not name.startswith("avx"))
+
+
+FEATURES = _features()
 
 _triple = llvm.get_process_triple()
 X86 = _triple.startswith("x86_64")

@@ -43,7 +43,7 @@ class Sink(NamedTuple):
     def of(function: Any, state: Any, queries: Queries, micro_kernel: MicroKernel) -> "Sink":
         """`function` gets `(limits, state)`. Until it lowers them, every tile reaches it."""
         dtype = micro_kernel.score_type
-        limits = np.empty(len(queries.words), dtype)
+        limits: Array = np.empty(len(queries.words), dtype)
         limits.fill(largest(dtype))
         return Sink(limits, bind(function, (limits, state)))
 

@@ -83,11 +83,8 @@ class Panels(NamedTuple):
         width, dtype = source.words.shape[1], source.words.dtype
         run = max(1, _RUN_BYTES // (LANES * width * dtype.itemsize))
         panels = run if count is None else -(-count // LANES)
-        words, terms = (
-            aligned_empty((panels, width, LANES), dtype),
-            np.empty((panels, LANES), dtype),
-        )
-        return Panels(words, terms, run, source)
+        words = aligned_empty((panels, width, LANES), dtype)
+        return Panels(words, np.empty((panels, LANES), dtype), run, source)
 
 
 def panels_of(first: int, stop: int) -> Array:

@@ -28,7 +28,7 @@ KINDS = [
 @pytest.mark.parametrize("settings", KINDS)
 @pytest.mark.parametrize(("points", "k"), [(7, 7), (900, 1), (5003, 3), (5003, 200)])
 def test_the_truth_is_the_definition(monkeypatch, settings, points, k):
-    monkeypatch.setattr(search_numpy, "_BLOCK_ENTRIES", 30_000)
+    monkeypatch.setattr(search_numpy, "BLOCK_ENTRIES", 30_000)
     case = SEARCH.inputs(23, points, 40, k=k, **settings)
     matrix = naive.distances(case.queries, case.points, case.metric)
     np.testing.assert_allclose(case.nearest, np.sort(matrix)[:, :k], rtol=1e-12)
@@ -45,6 +45,27 @@ def test_every_setting_of_every_peer_is_right(settings, impl):
             offered = job.versions[impl](case) if impl in job.versions else {}
             for name, call in offered.items() if isinstance(offered, dict) else [("", offered)]:
                 assert "int8" in name or job.is_right(case, call()), name  # wrong without VNNI
+
+
+@pytest.mark.parametrize("impl", ["numpy", "faiss"])
+@pytest.mark.parametrize("name", ["radius search", "masked search", "adding and searching"])
+def test_every_setting_is_right_for_radius_masks_and_adding(name, impl):
+    pytest.importorskip(impl)
+    for case in select("quick", name):
+        inputs = case.inputs()
+        offered = case.job.versions[impl](inputs)
+        for call in offered.values() if isinstance(offered, dict) else [offered]:
+            assert case.job.is_right(inputs, call())
+
+
+def test_a_radius_search_may_neither_miss_nor_add_nor_repeat_a_point():
+    (case,) = select("quick", "radius search")
+    inputs = case.inputs()
+    indices, offsets = case.prepare("numba", inputs).answer
+    furthest = np.linalg.norm(inputs.search.points - inputs.search.queries[-1], axis=1).argmax()
+    for changed in (indices[:-1], np.r_[indices, furthest], np.r_[indices, indices[-1]]):
+        ends = np.r_[offsets[:-1].clip(0, len(changed)), len(changed)]
+        assert not case.job.is_right(inputs, (changed, ends))
 
 
 @pytest.mark.parametrize("row", [0, 1, 501, 998])

@@ -23,12 +23,18 @@ def test_case_names_are_unique_and_versions_exist():
         add(CASES[0].job, "a typo", "quick", "nmupy")
 
 
+def spoilt(answer):
+    if not isinstance(answer, tuple):
+        return np.roll(answer, 1, 0)
+    first, second = answer  # a loss and its gradient, or indices and their offsets
+    return (first, second * 1.001) if np.ndim(first) == 0 else (np.roll(first, 1), second)
+
+
 @pytest.mark.parametrize("case", select("quick"), ids=lambda case: case.name)
 def test_right_answers_pass_and_a_spoilt_one_does_not(case):
     for impl in ("python", "numpy", "numba"):
         answer = case.prepare(impl if impl in case.impls else "numba").answer
-    spoilt = (answer[0], answer[1] * 1.001) if isinstance(answer, tuple) else np.roll(answer, 1, 0)
-    job = case.job._replace(versions={"numba": lambda inputs: lambda: spoilt})
+    job = case.job._replace(versions={"numba": lambda inputs: lambda: spoilt(answer)})
     with pytest.raises(WrongAnswer):
         replace(case, job=job).prepare("numba")
 

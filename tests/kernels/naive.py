@@ -16,6 +16,12 @@ def distances(a, b, metric):
     return np.array([(abs(row - b) ** power).sum(axis=1) for row in a]).reshape(len(a), len(b))
 
 
+def within(ranking, radius):
+    """From each query's distances and indices in order, the answer of a radius search."""
+    near = ranking[0] <= radius
+    return ranking[0][near], ranking[1][near], np.r_[0, near.sum(axis=1).cumsum()]
+
+
 def assert_neighbours(found, queries, points, k, metric):
     """Exact where the reference is; otherwise only rounding may swap two neighbours."""
     matrix = distances(queries, points, metric)

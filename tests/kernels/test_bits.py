@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import kernels
-from kernels.search.costs import Costs
 from tests.kernels import naive
 
 
@@ -97,16 +96,3 @@ def test_only_whole_rows_can_be_selected():
     for index in ([[0, 1], [2, 3]], np.ones((6, 2), bool), None, (0, 1)):
         with pytest.raises(IndexError, match="packed bits"):
             bits[index]
-
-
-def test_the_plan_knows_bits_by_any_name_for_int32():
-    class WindowsWords:
-        class Int32:
-            char = "l"
-
-            def __eq__(self, other):
-                return np.dtype(np.int32) == other
-
-        shape, itemsize, dtype = (9, 4), 4, Int32()
-
-    assert Costs(1, WindowsWords(), 1, integers=True, unit_rows=False).bits

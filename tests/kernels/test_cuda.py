@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 
 import kernels
-from kernels.search.strategies.cuda import index, layout
+from kernels.search.strategies.cuda import card, layout
+from tests.kernels import stand_in_gpu
 
 
 def has_gpu():
     try:
-        with index._gpu():
+        with card._gpu():
             return True
     except kernels.DeviceError:
         return False
@@ -19,6 +20,13 @@ def has_gpu():
 
 needs_gpu = pytest.mark.skipif(not has_gpu(), reason="needs an NVIDIA GPU and the cuda extra")
 BYTES = np.zeros((2000, 4), np.uint8)
+
+
+@pytest.fixture(params=["stand-in", pytest.param("real", marks=needs_gpu)])
+def cuda(request, monkeypatch):
+    if request.param == "stand-in":
+        return stand_in_gpu.install(monkeypatch)
+    return importlib.import_module("numba.cuda")
 
 
 @pytest.mark.parametrize("width", [1, 4, 31, 70])
@@ -70,8 +78,8 @@ def test_what_the_gpu_cannot_do_is_refused(arguments, message):
     [(False, False, "cuda extra"), (True, False, "none was found"), (True, True, "capability 7.5")],
 )
 def test_a_missing_or_old_gpu_is_an_error(monkeypatch, installed, available, message):
-    card = SimpleNamespace(compute_capability=(7, 5))
-    cuda = SimpleNamespace(is_available=lambda: available, get_current_device=lambda: card)
+    old = SimpleNamespace(compute_capability=(7, 5))
+    cuda = SimpleNamespace(is_available=lambda: available, get_current_device=lambda: old)
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: installed)
     monkeypatch.setattr("numba.cuda", cuda, raising=False)
     with pytest.raises(kernels.DeviceError, match=message):
@@ -82,9 +90,13 @@ def test_importing_kernels_does_not_import_cuda(python):
     python("-c", "import sys, kernels; assert 'numba.cuda' not in sys.modules")
 
 
-@needs_gpu
-@pytest.mark.parametrize("seed", range(60))
-def test_the_gpu_equals_the_cpu(seed):
+@pytest.mark.parametrize(
+    ("cuda", "seed"),
+    [("stand-in", seed) for seed in range(12)]
+    + [pytest.param("real", seed, marks=needs_gpu) for seed in range(60)],
+    indirect=["cuda"],
+)
+def test_the_gpu_equals_the_cpu(cuda, seed):
     random = np.random.default_rng(seed)
     width = random.choice([1, 3, 63, 64, 65, 513, 784, 2050])
     count, total = random.choice([0, 1, 129, 700]), random.choice([1, 127, 129, 3000, 40_000])
@@ -106,14 +118,11 @@ def test_wide_rows_do_not_overflow(width):
     )
 
 
-@needs_gpu
 @pytest.mark.parametrize("metric", ["hamming", "sqeuclidean"])
-def test_device_arrays_streaming_and_threads(metric, monkeypatch):
-    from numba import cuda
-
+def test_device_arrays_streaming_and_threads(cuda, metric, monkeypatch):
     rows = np.random.default_rng(0).integers(0, 2, (3000, 140), np.uint8)
     resident, expected = cuda.to_device(rows), kernels.knn(rows[:900, ::2], rows[:, ::2], 5, metric)
-    monkeypatch.setattr(index, "_BATCH_BYTES", 10**6)
+    monkeypatch.setattr(card, "_BATCH_BYTES", 10**6)
     built = kernels.Index(resident[:, ::2], metric, "cuda")
     with ThreadPoolExecutor(4) as pool:
         for found in pool.map(built.search, [resident[:900, ::2], rows[:900, ::2]] * 2, [5] * 4):
@@ -124,8 +133,7 @@ def test_device_arrays_streaming_and_threads(metric, monkeypatch):
         kernels.Index(cuda.to_device(rows * 2), "hamming", "cuda")
 
 
-@needs_gpu
-def test_points_that_overflow_the_lists():
+def test_points_that_overflow_the_lists(cuda):
     """Each point that is visited is nearer than all before it."""
     count = 20_000
     points = np.empty((count, 200), np.uint8)
@@ -149,16 +157,54 @@ def test_too_little_memory():
         kernels.Index(SimpleNamespace(__cuda_array_interface__=endless), device="cuda")
 
 
-@needs_gpu
-def test_the_estimator_and_the_experiment(python):
+@pytest.mark.parametrize("dtype", [np.int64, np.float32, bool])
+def test_the_estimator_and_leaving_each_row_out(cuda, dtype):
     from kernels.estimators import KNeighborsClassifier
 
-    x = np.random.default_rng(0).integers(0, 256, (500, 9))
+    x = np.random.default_rng(0).integers(0, 2 if dtype is bool else 256, (500, 9)).astype(dtype)
     gpu, cpu = (
-        KNeighborsClassifier(device=device).fit(x, x[:, 0] // 50) for device in ("cuda", "cpu")
+        KNeighborsClassifier(device=device).fit(x, x[:, 0] > 0.5) for device in ("cuda", "cpu")
     )
-    np.testing.assert_array_equal(gpu.predict(x), cpu.predict(x))
-    assert (
-        "reproduced"
-        in python("-m", "experiments.knn_mnist", "--device", "cuda", "--impl", "numba").stdout
-    )
+    for queries in (x, x[:9], x[:1], None):  # the second call builds an index
+        np.testing.assert_array_equal(gpu.kneighbors(queries), cpu.kneighbors(queries))
+
+
+def test_what_an_index_on_the_gpu_refuses(cuda):
+    index = kernels.Index(BYTES, device="cuda")
+    for message, call in {
+        "has no add": lambda: index.add(BYTES),
+        "has no mask": lambda: index.search(BYTES, 1, np.ones(len(BYTES), bool)),
+        "has no search_radius": lambda: index.search_radius(BYTES, 1),
+        "k=1025 is more than the 1024": lambda: index.search(BYTES, 1025),
+        "queries are float64": lambda: index.search(BYTES + 0.5, 1),
+        "both uint8 or both int8": lambda: index.search(BYTES.view(np.int8), 1),
+        "needs k neighbours": lambda: kernels.radius_search(BYTES, BYTES, 1, strategy="cuda"),
+    }.items():
+        with pytest.raises(kernels.InputError, match=message):
+            call()
+    assert kernels.explain(BYTES, index, 1).strategy == index.device == "cuda"
+
+
+@needs_gpu
+def test_the_experiment(python):
+    arguments = "-m", "experiments.knn_mnist", "--device", "cuda", "--impl", "numba"
+    assert "reproduced" in python(*arguments).stdout
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("numba_cuda"), reason="needs the cuda extra")
+def test_the_kernels_compile_to_ptx():
+    from numba import cuda
+    from numba.cuda.types import UniTuple, int32, int64, uint8
+
+    from kernels.search.strategies.cuda import device
+
+    def ptx(kernel, *arguments):
+        return cuda.compile_ptx(kernel.py_func, arguments, cc=(8, 0))[0]
+
+    rows, lists = (int32[:, :, :, ::1], int64[::1]), (int64[:, ::1], int32[::1], int64[::1])
+    assert "shfl.sync" in ptx(device.pack, uint8[:, ::1], int64, int64, *rows, int32[::1])
+    assert "st.global" in ptx(device.start, *lists[1:])
+    assert "shfl.sync" in ptx(device.merge, *lists, int64[:, ::1], int32[::1])
+    for bits, wide, product in ((True, False, "b1"), (False, False, "u8"), (False, True, "u8")):
+        code = ptx(device.filter_kernel(bits, wide), *rows, *rows, UniTuple(int64, 4), *lists)
+        assert "mma.sync" in code and f".{product}.{product}." in code

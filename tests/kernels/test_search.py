@@ -5,10 +5,6 @@ import numpy as np
 import pytest
 
 import kernels
-from kernels.search.data import Space
-from kernels.search.deduplicate import Thinned
-from kernels.search.schedule import nearest
-from kernels.search.strategies.kd_tree import Tree
 from tests.kernels import naive
 
 METRICS = ["euclidean", "sqeuclidean", "manhattan", "cosine"]
@@ -205,11 +201,11 @@ def test_a_bad_point_is_found_anywhere(metric, count, bad, message):
             kernels.pairwise_distances(rows[:count], points, metric)
 
 
-def test_repeated_points_are_thinned_and_ties_kept():
+def test_repeated_points_are_searched_once_and_ties_kept():
     random = np.random.default_rng(0)
     points = random.standard_normal((7, 40), np.float32)[random.integers(0, 7, 9000)]
     queries, index = random.standard_normal((300, 40), np.float32), kernels.Index(points)
-    assert isinstance(index._screen, Thinned)
+    assert "7 distinct points" in str(kernels.explain(queries, index, 17))
     whole = np.ones((2, 40))  # of another type than the index expects
     np.testing.assert_array_equal(index.search(whole, 3), kernels.knn(whole, points, 3))
     for k in (1, 16, 17, 2000):
@@ -236,11 +232,9 @@ def test_threads_share_sorted_points_among_few_queries(dtype, direction):
 def test_trees_of_every_depth_keep_ties_in_order(metric, count):
     random = np.random.default_rng(count)
     queries, points = (random.integers(0, 9, (rows, 3), np.uint8) for rows in (40, count))
-    space = Space.of(metric, points)
-    tree = Tree.of(space.rows("points", points), space.metric)
     for k in {1, min(5, count), count // 2 + 1}:
-        scores, indices = nearest(space.rows("queries", queries), tree, k)
-        naive.assert_neighbours((space.metric.report(scores), indices), queries, points, k, metric)
+        found = kernels.knn(queries, points, k, metric, strategy="kd_tree")
+        naive.assert_neighbours(found, queries, points, k, metric)
 
 
 def overwrite_one_row(path):

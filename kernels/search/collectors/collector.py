@@ -40,7 +40,7 @@ class Labels(NamedTuple):
     first: int = 0
     members: Array = _NONE  # if given, it is point `first + members[r]`
     starts: Array = _NONE  # if given, it is a row of copies: `members[starts[r] : starts[r + 1]]`
-    mask: Array = frozen(np.empty(0, bool))  # if given, whether each point may be returned
+    mask: Array = frozen(np.empty(0, bool))  # if given, whether point `first + i` may be returned
 
     @property
     def keep_order(self) -> bool:
@@ -97,9 +97,7 @@ class _Scoring(NamedTuple):
     slack: Array
     power: int
     later_rows_lose_ties: bool = False
-    in_place: bool = (
-        False  # the candidates' list is the one that is kept, so they need no accepting
-    )
+    in_place: bool = False  # candidates go straight to the list that is kept
 
 
 @inline
@@ -110,8 +108,8 @@ def _copies(labels: Labels, row: int) -> tuple[int, int]:
 @inline
 def _point(labels: Labels, copy: int) -> int:
     """Its index, or -1 if it is masked."""
-    point = labels.first + (labels.members[copy] if len(labels.members) else copy)
-    return -1 if len(labels.mask) and not labels.mask[point] else point
+    member = labels.members[copy] if len(labels.members) else copy
+    return -1 if len(labels.mask) and not labels.mask[member] else labels.first + member
 
 
 @inline
@@ -221,8 +219,9 @@ class Collector:
             return self.open_for_rough_scores(self._bound_of_exact_sums())
         k, in_place = self.k, self.k > 0 and self.labels is PLAIN
         if in_place:
-            room = k + k // 2 if eager else self.kept.room
-            lists = Shortlist(*self.kept[:3], self.kept.limits.copy(), 0, room)
+            values, indices, counts, limits, _, room = self.kept
+            room = k + k // 2 if eager else room
+            lists = Shortlist(values, indices, counts, limits.copy(), 0, room)
         else:
             room = k // 2 if eager and k else max(k, 32)
             lists = new_shortlist(len(self._queries.rows.values), 0, np.float64, room)

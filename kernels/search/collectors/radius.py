@@ -40,16 +40,16 @@ class Pairs(NamedTuple):
 
 class _Kept(NamedTuple):
     pairs: Pairs  # with scores for distances
-    count: Array  # one number, which goes on past the room
+    found: Array  # one number, which goes on past the room
     limit: float
 
 
 @inline
 def _accept(kept: _Kept, query: int, score: float, point: int) -> bool:
     pairs = kept.pairs
-    at = np.uint64(min(kept.count[0], len(pairs.points) - 1))
+    at = np.uint64(min(kept.found[0], len(pairs.points) - 1))
     pairs.queries[at], pairs.points[at], pairs.distances[at] = query, point, score
-    kept.count[0] += score <= kept.limit
+    kept.found[0] += score <= kept.limit
     return score <= kept.limit
 
 
@@ -63,12 +63,12 @@ class Radius(Collector):
 
     def __init__(self, metric: Metric, limit: float, room: int) -> None:
         super().__init__(metric)
-        pairs = Pairs(*np.empty((2, room + 1), np.int64), np.empty(room + 1))
+        pairs = Pairs(*(np.empty(room + 1, dtype) for dtype in (np.int64, np.int64, np.float64)))
         self.kept = _Kept(pairs, np.zeros(1, np.int64), limit)
 
     def finish(self) -> tuple[int, Pairs | None]:
         """How many pairs there are; and those, unless they overflowed."""
-        count, (queries, points, scores) = int(self.kept.count[0]), self.kept.pairs
+        count, (queries, points, scores) = int(self.kept.found[0]), self.kept.pairs
         if count >= len(points):
             return count, None
         distances = self.metric.report(scores[None, :count].copy())[0]
@@ -94,8 +94,8 @@ class _Budget:
             self._most = max(_SURELY_FITS + 1, spare_bytes() // _PAIR_BYTES)
         if (total := sum(self._counts)) > self._most:
             raise MemoryError(
-                f"at least {total:,} pairs lie within a radius of {self._radius:g}, and memory holds "
-                f"about {self._most:,}; take a smaller radius, or fewer queries at a time"
+                f"at least {total:,} pairs lie within a radius of {self._radius:g}, and memory "
+                f"holds about {self._most:,}; take a smaller radius, or fewer queries at a time"
             )
 
 

@@ -85,7 +85,7 @@ def _skip(entries: Array, at: int, limit: float, ties_count: bool) -> int:
 def _select(
     matrix: Array, runs: Array, groups: int, lists: Shortlist, values: Array, indices: Array
 ) -> bool:
-    """Fill `values` and `indices`, using one shortlist for row after row; stop with False at a NaN."""
+    """Fill `values` and `indices`, with one shortlist for row after row. False tells of a NaN."""
     like, no_limit, width = zeros(matrix, 1, _LANES), lists.limits[0], matrix.shape[1]
     for row in range(len(matrix)):
         entries, ties_count = matrix[row], True
@@ -105,10 +105,8 @@ def _select(
             at = _skip(entries, at + _LANES, limit, ties_count)
         put_in_order(lists.values[0], lists.indices[0], lists.counts[0], 0, lists.k)
         for place in range(lists.k):
-            values[row, place], indices[row, place] = (
-                lists.values[0, place],
-                lists.indices[0, place],
-            )
+            values[row, place] = lists.values[0, place]
+            indices[row, place] = lists.indices[0, place]
     return True
 
 

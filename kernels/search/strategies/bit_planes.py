@@ -232,7 +232,9 @@ class BitPlanes(Strategy):
     @classmethod
     def cost(cls, request: Request) -> Cost:
         batch, width, hits = request.batch, request.width, request.hits(request.wanted)
-        pairs = (batch + 1 / 3) * round_up(request.count, PANEL)  # a lone query shares nothing
+        pairs = (batch + 1 / 3) * round_up(
+            request.point_count, PANEL
+        )  # a lone query shares nothing
         own = {
             "plane call": 1,
             "plane pair": pairs,
@@ -246,7 +248,7 @@ class BitPlanes(Strategy):
             | costs.reading(request, request.row_bytes * (1 - 0.5 ** min(batch, 8)))
         )
         return Cost(
-            {"slicing call": 1, "sliced word": round_up(request.count, PANEL) * (width + 1)},
+            {"slicing call": 1, "sliced word": round_up(request.point_count, PANEL) * (width + 1)},
             scanning,
         )
 

@@ -90,7 +90,7 @@ class Direct(Exhaustive):
 
     @classmethod
     def cost(cls, request: Request) -> Cost:
-        pairs, is_bits = request.batch * (request.count + 4), request.dtype == np.int32
+        pairs, is_bits = request.batch * (request.point_count + 4), request.dtype == np.int32
         words = round_up(request.width, 8) * max(1, request.dtype.itemsize / 4)
         own = {
             "direct call": 1,
@@ -110,10 +110,10 @@ class Direct(Exhaustive):
         if len(self) < 8:
             return super().scan(queries, span, collector)
         (count, width), metric = queries.values.shape, self.metric
-        if queries.values.dtype == np.int32:
-            dtype, candidates = np.int32, collector.open_for_final_scores(in_order=True)
+        dtype = np.float32 if queries.values.itemsize == 1 else queries.values.dtype.type
+        if dtype == np.int32:
+            candidates = collector.open_for_final_scores(in_order=True)
         else:
-            dtype = np.float64 if queries.values.itemsize == 8 else np.float32
             candidates = collector.open_for_rough_scores(_bound(count, width, metric.unit_rows))
         sift = _sifter(metric.rough_add, dtype, metric.unit_rows)
         for piece in self.pieces(span, count, 8):

@@ -25,8 +25,8 @@ class Exhaustive(Strategy):
 
     @classmethod
     def cost(cls, request: Request) -> Cost:
-        scoring = costs.rescoring(request, request.count) | {"distant row": 0}
-        own = {"exhaustive call": 1, "exhaustive pair": request.batch * request.count}
+        scoring = costs.rescoring(request, request.point_count) | {"distant row": 0}
+        own = {"exhaustive call": 1, "exhaustive pair": request.batch * request.point_count}
         ranking = costs.ranking(request, request.hits(request.wanted))
         return Cost({}, own | scoring | ranking | costs.reading(request, request.row_bytes))
 

@@ -36,10 +36,8 @@ _REGISTER = target.REGISTER_BYTES
 def _insert(state: Any, address: int, rows: int, first_point: int, panel: int, visit: int) -> None:
     limits, (all_values, all_indices) = state
     values, indices = all_values[np.uint64(panel)], all_indices[np.uint64(panel)]
-    tile, like = (
-        matrix_from(address, limits, count_bits(rows), LANES),
-        zero_bytes(values, 1, _REGISTER),
-    )
+    tile = matrix_from(address, limits, count_bits(rows), LANES)
+    like = zero_bytes(values, 1, _REGISTER)
     for row in range(len(tile)):
         for lane in range(0, LANES, shape_of(like)[1]):
             scores = load(tile, (row, lane), like)
@@ -62,7 +60,7 @@ class Interleaved(Tiled):
 
     @classmethod
     def supports(cls, request: Request) -> bool:
-        return request.count <= _MOST_POINTS and super().supports(request)
+        return request.point_count <= _MOST_POINTS and super().supports(request)
 
     @classmethod
     def cost(cls, request: Request) -> Cost:
@@ -71,17 +69,17 @@ class Interleaved(Tiled):
             return plain
         (micro_kernel, words), batch, k = final_kernel(request), request.batch, request.wanted
         registers = np.dtype(micro_kernel.word_type).itemsize / 4
-        swapped = request._replace(batch=max(request.count, 2), count=batch)
+        swapped = request._replace(batch=max(request.point_count, 2), point_count=batch)
         # A row is carried through a register of queries if it is a hit for any of them.
         hits = max(batch, LANES) * registers * request.hits(LANES / 2 / registers * k)
         own = {
             "interleaved call": 1,
-            "interleaved pair": max(batch, LANES) * request.count * registers,
+            "interleaved pair": max(batch, LANES) * request.point_count * registers,
             "interleaved hit": hits,
             "interleaved swap": hits * k,
             "interleaved result": batch * k,
         }
-        packing = costs.packing(request.count + batch, words * registers)
+        packing = costs.packing(request.point_count + batch, words * registers)
         return plain._replace(scanning=own | packing | costs.tiling(swapped, micro_kernel, words))
 
     @lazy

@@ -87,11 +87,8 @@ def _descent(step: Any) -> Any:
     @kernel
     def descend(queries: Array, tree: _Tree, found: Candidates, start: int, stop: int) -> None:
         (leaves, boxes, order), like, lists = tree, zeros(queries, 1, 8), found.lists
-        nodes, bounds, scores = (
-            scratch(np.int64, _STACK),
-            scratch(like, _STACK),
-            scratch(like, LEAF),
-        )
+        nodes, bounds = scratch(np.int64, _STACK), scratch(like, _STACK)
+        scores = scratch(like, LEAF)
         for row in range(np.uint64(start), np.uint64(stop)):
             query = queries[row]
             nodes[0], bounds[0], depth = 0, 0.0, 1  # the root
@@ -147,7 +144,7 @@ class KdTree(Strategy):
 
     @classmethod
     def cost(cls, request: Request) -> Cost:
-        batch, count, width, k = request.batch, request.count, request.width, request.wanted
+        batch, count, width, k = request.batch, request.point_count, request.width, request.wanted
         halvings, leaves = math.log2(count / LEAF + 1), _leaves_visited(count, width, k)
         building = {
             "halving call": halvings,
@@ -161,7 +158,7 @@ class KdTree(Strategy):
             "leaf": batch * leaves,
             "leaf column": batch * leaves * width,
         }
-        nearby = request._replace(count=math.ceil(leaves * LEAF))
+        nearby = request._replace(point_count=math.ceil(leaves * LEAF))
         return Cost(
             building | costs.checking(request), own | costs.ranking(request, nearby.hits(k))
         )

@@ -51,11 +51,11 @@ class Tiled(Strategy):
         size = words * np.dtype(micro_kernel.word_type).itemsize / 4
         scanning = costs.total(
             {"tiled call": 1},
-            costs.packing(request.count * request.passes + request.batch, size),
+            costs.packing(request.point_count * request.passes + request.batch, size),
             costs.tiling(request, micro_kernel, words),
             costs.ranking(request, request.hits(request.wanted)),
         )
-        copied = {"copied byte": 4 * size * request.count * (4 * size != request.row_bytes)}
+        copied = {"copied byte": 4 * size * request.point_count * (4 * size != request.row_bytes)}
         return Cost(costs.checking(request) | copied, scanning)
 
     @classmethod

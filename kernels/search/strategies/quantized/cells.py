@@ -167,10 +167,8 @@ def _visit(
         for row in range(count):
             query = visitors.numbers[row]
             bounds[query, cell] = np.inf  # crossed off
-            visitors.terms[row], sink.limits[row] = (
-                queries.terms[query],
-                min(limits[query], INT32_MAX),
-            )
+            visitors.terms[row] = queries.terms[query]
+            sink.limits[row] = min(limits[query], INT32_MAX)
             source, target = queries.words[query], visitors.codes[row]
             for word in range(len(source)):
                 target[word] = source[word]
@@ -221,18 +219,18 @@ class Cells(Projected):
     ) -> Cost:
         plain = super().cost(request, survivors, components)
         columns = (cls.shortest(request) if components is None else components) or request.width
-        cells, words = _cell_count(request.count, request.batch), -(-columns // 4)
+        cells, words = _cell_count(request.point_count, request.batch), -(-columns // 4)
         homing = {
             "cell call": 1,
-            "homed row": request.count,
-            "homed word": request.count * cells * (words + 6),
+            "homed row": request.point_count,
+            "homed word": request.point_count * cells * (words + 6),
         }
         own = {
             "cell round call": request.passes,
             "cell query": request.batch,
             "cell bound": request.batch * cells,
         }
-        pairs = request.batch * (request.count * visited + LANES)
+        pairs = request.batch * (request.point_count * visited + LANES)
         visiting = {"cell pair": pairs, "cell word": pairs * words}
         unsorted = costs.tiling(request, BYTE_SQUARES, words)
         kept = {unit: count for unit, count in plain.scanning.items() if unit not in unsorted}
@@ -242,7 +240,7 @@ class Cells(Projected):
     def measure(cls, problem: Problem, quantizer: Quantizer) -> dict[str, Any]:
         """The share of cells whose border with a probe's own is within its limit."""
         trial, request = Trial.of(problem), problem.request
-        sample = trial.points.sample(_cell_count(request.count, request.batch), 0.7)
+        sample = trial.points.sample(_cell_count(request.point_count, request.batch), 0.7)
         centres = _Centres(quantizer.encode(sample).words)
         scores = centres.scores(quantizer.encode(trial.probes).words).astype(float)
         spacing = centres.scores(centres.words[scores.argmin(axis=1)])
@@ -252,10 +250,8 @@ class Cells(Projected):
 
     @classmethod
     def build_with(cls, quantizer: Quantizer, points: Rows, request: Request) -> "Cells":
-        count, codes = (
-            _cell_count(request.count, request.batch),
-            quantizer.encode_all(points, points),
-        )
+        count = _cell_count(request.point_count, request.batch)
+        codes = quantizer.encode_all(points, points)
         centres = _fit_centres(codes.words, count)
         (homes, least), spacing = centres.assign(codes.words), centres.scores(centres.words)
         rows, starts = _places(homes, count)
@@ -278,13 +274,10 @@ class Cells(Projected):
 
     def scan(self, queries: Rows, span: slice, collector: Collector) -> None:
         codes, candidates = self.open(queries, collector)
-        asked, (count, cells) = (
-            Queries.of(codes, BYTE_SQUARES),
-            (len(codes.words), len(self.centres)),
-        )
+        asked, count, cells = Queries.of(codes, BYTE_SQUARES), len(codes.words), len(self.centres)
         bounds = np.empty((count, cells), np.float32)
         _fill_bounds(self.centres.scores(codes.words), self.least, self.closeness, bounds)
-        visitors = _Visitors(*map(np.empty_like, asked), np.empty(count, np.int64))
+        visitors = _Visitors(asked.words.copy(), asked.terms.copy(), np.empty(count, np.int64))
         hits = Hits(candidates, len(self.rows), visitors.numbers, self.rows)
         sink = Sink.of(offer_hits, hits, asked, BYTE_SQUARES)
         for share in _ROUNDS:

@@ -55,9 +55,9 @@ def encoding(request: Request, rows: int, components: int = 0) -> Work:
 def sifting(request: Request, survivors: float) -> Work:
     """What becomes of the hits, if a code lets `survivors` through its final limit."""
     k = request.wanted
-    is_seeded = request.count > room_to_wait(k, request.width)
+    is_seeded = request.point_count > room_to_wait(k, request.width)
     rescored = k * is_seeded + max(k, 1.5 * survivors - k / 2)
-    hits = request.hits(max(k, survivors)) if is_seeded else request.count
+    hits = request.hits(max(k, survivors)) if is_seeded else request.point_count
     waiting = {"rough query": request.batch, "rough hit": request.batch * hits}
     return waiting | costs.ranking(request, rescored) | costs.rescoring(request, rescored)
 
@@ -68,8 +68,8 @@ def quantized_cost(
     building = costs.total(
         {"encoding call": 1},
         costs.checking(request),
-        encoding(request, request.count, components),
-        costs.packing(request.count, words),
+        encoding(request, request.point_count, components),
+        costs.packing(request.point_count, words),
     )
     scanning = costs.total(
         {"quantized call": 1},

@@ -25,7 +25,9 @@ _MOST_PROBES = 48
 
 def _searched_rows(request: Request) -> int:
     """A few percent of the search, since encoding a row is like scanning it for 100 queries."""
-    return min(request.count, 64 + request.count * min(request.batch + 100, 1500) // 10_000)
+    return min(
+        request.point_count, 64 + request.point_count * min(request.batch + 100, 1500) // 10_000
+    )
 
 
 def trying(request: Request) -> Work:
@@ -74,7 +76,7 @@ class Trial:
         """How far each probe's neighbours lie in a sample, and what a share of points so near is
         worth in survivors."""
         request, searched = self._request, self.points.sample(_searched_rows(self._request))
-        rank = math.ceil(request.wanted * len(searched.values) / request.count)
+        rank = math.ceil(request.wanted * len(searched.values) / request.point_count)
         source = Source(Quantized.encoded(searched, self.in_bytes))
         scores = nearest(self.probes, [source], request.metric, rank)[0][:, -1]
         return scores ** (1 / request.metric.power), len(searched.values) * request.wanted / rank

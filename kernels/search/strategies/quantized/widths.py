@@ -46,7 +46,7 @@ class Float32(Quantized):
         assert micro_kernel is not None
         if not cls.is_light(request):
             return quantized_cost(request, micro_kernel, width, 0)
-        streaming = costs.packing(request.count * request.passes, width)
+        streaming = costs.packing(request.point_count * request.passes, width)
         scanning = streaming | costs.tiling(request, micro_kernel, width) | sifting(request, 0)
         return Cost(costs.checking(request), {"quantized call": 1} | scanning)
 

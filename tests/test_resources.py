@@ -1,9 +1,17 @@
 import pytest
 
-from kernels import cpus
+from kernels.runtime import resources
 
 V1 = "4:memory:/a\n2:cpu,cpuacct:/docker/a\n0::/"
 V1_CPU = "cpu,cpuacct/cpu.cfs"
+
+
+def system_with(root, groups, files):
+    named = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in (named | {"proc/self/cgroup": groups} if groups else named).items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text + "\n")
+    return root
 
 
 @pytest.mark.parametrize(
@@ -22,11 +30,15 @@ V1_CPU = "cpu,cpuacct/cpu.cfs"
 )
 def test_a_quota_limits_the_cpus(monkeypatch, tmp_path, groups, files, expected):
     monkeypatch.setattr("numba.config.NUMBA_DEFAULT_NUM_THREADS", 64)
-    named = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
-    for name, text in (named | {"proc/self/cgroup": groups} if groups else named).items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text + "\n")
-    assert cpus.usable_cpus(tmp_path) == expected
+    assert resources.usable_cpus(system_with(tmp_path, groups, files)) == expected
+
+
+@pytest.mark.parametrize(
+    ("groups", "name"), [("0::/a", "a/memory.max"), (V1, "memory/a/memory.limit_in_bytes")]
+)
+def test_a_limit_lowers_the_spare_memory(tmp_path, groups, name):
+    assert resources.spare_bytes(system_with(tmp_path, groups, {name: "1000"})) == 0
+    assert resources.spare_bytes(system_with(tmp_path, groups, {name: "max"})) > 0
 
 
 def test_the_default_follows_the_quota_unless_it_is_set(python, monkeypatch):
