@@ -15,6 +15,7 @@ from kernels.search.costs import Request
 from kernels.search.data import WIDEST_BYTES, Space
 from kernels.search.metrics import METRICS, NARROW
 
+_ENOUGH_FOR_A_TRIAL = 16_000  # points
 _SEARCHED = "float32", "float64", "uint8", "int8"
 _RANKED = *_SEARCHED, "int16", "int32", "int64", "uint16", "uint32", "uint64"
 
@@ -27,15 +28,17 @@ def _rows(count: int, width: int, dtype: str) -> Array:
 
 def _search(metric: str, dtype: str) -> None:
     for width in (3, 2 * NARROW):
-        points = _rows(1000, width, dtype)
+        points = _rows(_ENOUGH_FOR_A_TRIAL, width, dtype)
         queries, space = points[:100], Space.of(metric, points)
         request = Request.of(len(queries), space.rows("points", points).values, space.metric, 3)
         for _, strategy in planner.ranked(request):
-            kernels.knn(queries, points, 3, metric, strategy=strategy.name)
-            kernels.radius_search(queries[:2], points, math.inf, metric, strategy=strategy.name)
+            index = kernels.Index(points, metric, strategy=strategy.name)
+            index.search(queries, 3)
+            index.search_radius(queries[:1], math.inf)
         for count in (1, 100):
-            kernels.pairwise_distances(queries[:count], points, metric)
-    kernels.Index(points[np.arange(20_000) % 9], metric).search(queries, 3)  # deduplicates
+            kernels.pairwise_distances(queries[:count], queries, metric)
+    copies = np.ones_like(points)  # these are deduplicated, and as floats turned to bytes
+    kernels.knn(copies, copies, 3, metric)
 
 
 def _search_rare_rows(metric: str) -> None:

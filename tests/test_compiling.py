@@ -113,24 +113,27 @@ def test_warming_with_no_place_for_the_code_is_an_error(python, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("moments", "place", "quiet", "notices"),
+    ("spans", "place", "quiet", "notices"),
     [
-        ([0, 0.6, 1.2, 1.8, 2.4], "terminal", "", 1),
-        ([0, 0.6, 1.2, 60, 61.2], "notebook", "", 2),
-        ([0, 0.6, 60, 60.6], "terminal", "", 0),
-        ([0, 0.6, 1.2], "terminal", "1", 0),
-        ([0, 0.6, 1.2], "pipe", "", 0),
+        ([(0, 0.6), (0.7, 1.3), (1.4, 9)], "terminal", "", 1),
+        ([(0, 5), (60, 61.2)], "notebook", "", 2),
+        ([(0, 0.4), (1.9, 2.3), (60, 60.6)], "terminal", "", 0),
+        ([(0, 5)], "terminal", "1", 0),
+        ([(0, 5)], "pipe", "", 0),
     ],
 )
-def test_a_long_wait_is_explained_once(monkeypatch, capsys, moments, place, quiet, notices):
+def test_a_long_wait_is_explained_once(monkeypatch, capsys, spans, place, quiet, notices):
+    clock = [0]
     monkeypatch.setattr(waiting, "_wait", waiting._Wait())
-    monkeypatch.setattr(waiting, "perf_counter", (1000 + moment for moment in moments).__next__)
+    monkeypatch.setattr(waiting, "perf_counter", lambda: clock[0])
     monkeypatch.setattr(sys.stderr, "isatty", lambda: place == "terminal")
     monkeypatch.setitem(os.environ, "DIGITBENCH_QUIET", quiet)
     if place == "notebook":
         monkeypatch.setitem(sys.modules, "ipykernel", sys)
-    for _ in moments:
-        waiting.checkpoint()
+    for clock[0], end in spans:
+        with waiting.waiting_for_compiler():
+            clock[0] = end
+            waiting.checkpoint()
     assert capsys.readouterr().err.count("compiling kernels") == notices
 
 

@@ -5,6 +5,7 @@ made it skip. So the signal waits for the next checkpoint, at which failing is s
 """
 
 import gc
+import math
 import os
 import signal
 import sys
@@ -14,7 +15,7 @@ from contextlib import contextmanager
 from time import perf_counter
 from typing import Any
 
-_PATIENCE = 1.0  # seconds
+_PATIENCE, _BREAK = 1.0, 2.0  # seconds
 _NOTICE = (
     "digitbench is compiling kernels for this CPU, and will keep them. `python -m kernels warm` "
     "compiles them all ahead; DIGITBENCH_QUIET=1 hides this line."
@@ -40,16 +41,20 @@ class _Holder:
 class _Wait:
     """Compilations that follow one another closely are one wait."""
 
-    began = latest = -_PATIENCE
-    explained = False
+    seconds, latest, is_explained = 0.0, -math.inf, False
+
+    def resume(self) -> None:
+        before, self.latest = self.latest, perf_counter()
+        if self.latest - before > _BREAK:
+            self.seconds, self.is_explained = 0.0, False
 
     def go_on(self) -> None:
-        now = perf_counter()
-        if now - self.latest > 2 * _PATIENCE:
-            self.began, self.explained = now, False
-        self.latest = now
-        if now - self.began > _PATIENCE and not self.explained:
-            self.explained = True
+        before, self.latest = self.latest, perf_counter()
+        self.seconds += self.latest - before
+
+    def explain_if_long(self) -> None:
+        if self.seconds > _PATIENCE and not self.is_explained:
+            self.is_explained = True
             is_watched = "ipykernel" in sys.modules or (sys.stderr and sys.stderr.isatty())
             if is_watched and not os.environ.get("DIGITBENCH_QUIET"):
                 print(_NOTICE, file=sys.stderr, flush=True)
@@ -85,9 +90,11 @@ def waiting_for_compiler() -> Iterator[None]:
     with _interrupts_held():
         collecting = gc.isenabled()
         gc.disable()
+        _wait.resume()
         try:
             yield
         finally:
+            _wait.go_on()
             if collecting:
                 gc.enable()
 
@@ -95,5 +102,6 @@ def waiting_for_compiler() -> Iterator[None]:
 def checkpoint() -> None:
     """Called between the steps of a compilation."""
     _wait.go_on()
+    _wait.explain_if_long()
     if isinstance(handler := _handler(), _Holder):
         handler.deliver()

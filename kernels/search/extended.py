@@ -116,7 +116,7 @@ def underflowed(a: Array, b: dict[int, Array], distances: Array, pairs_at: Pairs
 
     `b` comes in parts, each under the number of its first row.
     """
-    found, sides = [_NONE], [side for side in (a, *b.values()) if side.itemsize == 8]
+    found, sides = [_NONE], [side for side in (a, *b.values()) if side.dtype.itemsize == 8]
     if not sides:
         return _NONE
     inputs_are_quicker = sum(side.size for side in sides) <= a.size + distances.size // 8 + 2048

@@ -102,7 +102,7 @@ def test_the_truth_is_computed_once_for_all_workers(monkeypatch):
         return worker._Timer(entry.impl).prepare(entry.case, truth)
 
     monkeypatch.setattr(run._Session, "_ask", ask_here)
-    (case,) = select("quick", "search")
+    (case,) = select("quick", "search: 1,000")
     entries = run._Session(Record(), 0, 60).measure(case, ["numba", "numpy"], [1, 2], None)
     assert compute.call_count == 1 and entries[1].setting and "numpy" in entries[1].blas
 

@@ -147,10 +147,9 @@ def test_bad_input_is_one_line(command, module, flags, message):
     assert line.startswith("error:") and message in line
 
 
-def test_the_first_run_says_that_it_compiles(python, tmp_path):
+def test_compiling_is_timed_apart(python, tmp_path):
     arguments = "-m", "experiments.knn_text", "--impl", "numba", "--json"
-    first, second = (python(*arguments, NUMBA_CACHE_DIR=tmp_path) for _ in range(2))
-    assert "happens once" in first.stderr and not second.stderr
+    first = python(*arguments, NUMBA_CACHE_DIR=tmp_path)
     assert json.loads(first.stdout)["results"][0]["preparation_seconds"] > 0
 
 

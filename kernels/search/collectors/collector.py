@@ -30,6 +30,7 @@ from kernels.simd.memory import load, zeros
 # How far a list is drained. SEED learns a limit from its k best, and then forgets them all.
 MAKE_ROOM, SEED, SETTLE, FINISH = range(4)
 _NONE = frozen(np.empty(0, np.int64))
+_NEAR_OVERFLOW = 1e38  # a rough score beyond it may have become infinite in float32
 _NO_SLACK = np.empty(0)
 IN_ORDER = np.empty(0, np.int64)  # the `rows` of `offer_lanes`, if places are rows
 
@@ -157,6 +158,7 @@ def _drainer(accept: Any, limit_of: Any) -> Any:
                 reach = scoring.slope * (math.sqrt(limit) if scoring.power == 2 else limit)
                 reach += scoring.slack[query]
                 limit = reach * reach if scoring.power == 2 else reach
+                limit = limit if limit < _NEAR_OVERFLOW else np.inf
             elif scoring.later_rows_lose_ties:
                 limit = np.nextafter(limit, -1.0)
             count = _keep_within(scores, rows, taken, 0 if effort == SEED else count, limit)
