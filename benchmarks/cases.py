@@ -84,13 +84,13 @@ for queries, width, k in ((1, 784, 3), (500, 784, 100), (1, 16, 3), (500, 16, 3)
 
 # Radius, masks and adding.
 for queries, points, width, presets in ((200, 2000, 32, QUICK), (5000, 55_000, 384, FULL)):
-    sizes, shape = (queries, points, width), f"{queries:,} x {points:,} x {width} float32"
+    extent, shape = (queries, points, width), f"{queries:,} x {points:,} x {width} float32"
     floats: dict[str, Any] = {"dtype": "float32", "k": 10}
-    add(RADIUS_SEARCH, f"{shape}, about 10 each", presets, "numpy faiss", *sizes, **floats)
+    add(RADIUS_SEARCH, f"{shape}, about 10 each", presets, "numpy faiss", *extent, **floats)
     for share in (0.01, 0.5):
-        add(MASKED_SEARCH, f"{shape}, {share:.0%} allowed, k=10", presets, "numpy faiss", *sizes,
+        add(MASKED_SEARCH, f"{shape}, {share:.0%} allowed, k=10", presets, "numpy faiss", *extent,
             share=share, **floats)
-    add(GROWING_SEARCH, f"{shape}, k=10", presets, "numpy faiss", *sizes, **floats)
+    add(GROWING_SEARCH, f"{shape}, k=10", presets, "numpy faiss", *extent, **floats)
 
 # Networks.
 for job in (FORWARD, BACKWARD):

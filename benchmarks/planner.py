@@ -38,6 +38,7 @@ class Search(NamedTuple):
     points: Any
     k: int
     metric: str
+    is_even: bool
 
     def knn(self, strategy: str | None) -> Any:
         return kernels.knn(self.queries, self.points, self.k, self.metric, strategy=strategy)
@@ -85,8 +86,8 @@ def random_search(random: np.random.Generator) -> Search:
         rows, metric = kernels.pack_bits(rows > 0), "hamming"
     else:
         rows = (128 + 30 * rows).clip(0, 255).astype(kind) if kind == "uint8" else rows.astype(kind)
-    label = f"{batch:,} x {count:,} x {width:,} {spread} {kind}"
-    return Search(f"{label}, {metric}, k={k}", rows[:batch], rows[batch:], k, str(metric))
+    label = f"{batch:,} x {count:,} x {width:,} {spread} {kind}, {metric}, k={k}"
+    return Search(label, rows[:batch], rows[batch:], k, str(metric), spread == "even")
 
 
 def _searches(count: int, seed: int) -> Iterator[Search]:
@@ -103,6 +104,8 @@ def _seconds(call: Callable[[], Any]) -> float:
 def timings(search: Search) -> Iterator[tuple[costs.Cost, float]]:
     """Whole searches, and searches of an index, which tell scanning from building."""
     for strategy in search.strategies():
+        if strategy == "kd_tree" and not search.is_even:
+            continue  # its count of leaves is for an even spread, the worst
         cost = search.cost(strategy)
         yield cost, _seconds(partial(search.knn, strategy))
         if cost.seconds > 1.2 * costs.seconds(cost.scanning):

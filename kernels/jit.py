@@ -31,7 +31,7 @@ def _cannot_run(*arguments: Any) -> NoReturn:
     )
 
 
-def _compile(function: Any, compiler: Any, forceinline: bool = False, **options: Any) -> Any:
+def _compile(function: Any, compiler: Any, **options: Any) -> Any:
     if numba.config.DISABLE_JIT:
         return _cannot_run
     # Closures of one factory share a name. Cache files and linker symbols need them told apart.
@@ -40,12 +40,18 @@ def _compile(function: Any, compiler: Any, forceinline: bool = False, **options:
         function.__qualname__ += f"[{getattr(value, '__qualname__', value)}]"
     # No fast-math: the exactness proofs rely on IEEE rounding. Left unset, `forceinline` would be
     # inherited from whichever caller is compiled first.
-    return compiler(function, nogil=True, error_model="numpy", forceinline=forceinline, **options)
+    defaults = {"nogil": True, "error_model": "numpy", "forceinline": False}
+    return compiler(function, **defaults | options)
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls: on first use, cached on disk, without the GIL."""
     return _compile(function, compile_kernel)
+
+
+def brief_kernel(function: Callable[..., Any]) -> Any:
+    """A kernel that keeps the GIL, because getting it back would take longer than the work."""
+    return _compile(function, compile_kernel, nogil=False)
 
 
 def helper(function: Callable[..., Any]) -> Any:

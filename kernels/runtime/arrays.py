@@ -2,6 +2,9 @@
 
 import ctypes
 import math
+import mmap
+import weakref
+from collections import deque
 from functools import cache, partial
 from numbers import Integral, Real
 from typing import Any, TypeAlias
@@ -16,6 +19,9 @@ Array: TypeAlias = NDArray[Any]
 CACHE_LINE = 64
 INT32_MAX = 2**31 - 1
 EXACT_IN_FLOAT64 = 2**53  # every whole number up to this size
+
+_FEW_BYTES, _CHUNK_BYTES = 1 << 16, 1 << 21
+_spare_chunks: deque[mmap.mmap] = deque(maxlen=64)
 
 
 def whole_number(name: str, value: Any, least: int = 1) -> int:
@@ -74,6 +80,19 @@ def _aligned(allocate: Any, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
 
 # Arrays that start on a cache line, so that no vector load straddles two.
 aligned_zeros, aligned_empty = partial(_aligned, np.zeros), partial(_aligned, np.empty)
+
+
+def recycled_empty(shape: tuple[int, int], dtype: DTypeLike) -> Array:
+    """Scratch whose memory, once it is let go, serves the next. Fresh pages are slow to touch."""
+    if not _FEW_BYTES < shape[0] * shape[1] * np.dtype(dtype).itemsize <= _CHUNK_BYTES:
+        return np.empty(shape, dtype)
+    try:
+        chunk = _spare_chunks.pop()
+    except IndexError:
+        chunk = mmap.mmap(-1, _CHUNK_BYTES, access=mmap.ACCESS_COPY)
+    array: Array = np.ndarray(shape, dtype, chunk)  # all its views keep it alive
+    weakref.finalize(array, _spare_chunks.append, chunk)
+    return array
 
 
 @cache

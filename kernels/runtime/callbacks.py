@@ -17,7 +17,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from kernels.jit import kernel
+from kernels.jit import brief_kernel, kernel
 from kernels.runtime.arrays import Array
 from kernels.simd.memory import unowned
 
@@ -98,7 +98,7 @@ def _fill(typing: Any, callback: Any, function: Any, state: Any) -> Any:
 
 @cache
 def _binder(function: Any) -> Any:
-    @kernel
+    @brief_kernel
     def fill(callback: Callback, state: Any) -> None:
         _fill(callback, function, state)
 

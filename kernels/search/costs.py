@@ -6,7 +6,6 @@
 
 import json
 import math
-from collections import Counter
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
@@ -106,17 +105,25 @@ def speed_up(nanoseconds: float) -> float:
     return max(1.0, min(thread_count(), nanoseconds / _WORTH_A_THREAD))
 
 
+_SERIAL = frozenset(filter(is_serial, PRICES))
+
+
 def seconds(work: Work) -> float:
-    serial = sum(PRICES[unit] * count for unit, count in work.items() if is_serial(unit))
-    shared = sum(PRICES[unit] * count for unit, count in work.items()) - serial
+    serial = shared = 0.0
+    for unit, count in work.items():
+        if unit in _SERIAL:
+            serial += PRICES[unit] * count
+        else:
+            shared += PRICES[unit] * count
     return 1e-9 * (serial + shared / speed_up(shared))
 
 
 def total(*parts: Work) -> Work:
-    summed: Counter[str] = Counter()
+    summed: Work = {}
     for work in parts:
-        summed.update(work)
-    return dict(summed)
+        for unit, count in work.items():
+            summed[unit] = summed.get(unit, 0) + count
+    return summed
 
 
 def checking(request: Request) -> Work:

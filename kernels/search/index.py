@@ -13,7 +13,7 @@ from kernels.runtime.errors import InputError
 from kernels.search import answers
 from kernels.search.arguments import checked_mask, checked_radius, forced_strategy, given_rows
 from kernels.search.bits import Bits
-from kernels.search.data import Space
+from kernels.search.data import Space, check_rows
 from kernels.search.mapped import MappedFile
 from kernels.search.rows import Rows
 from kernels.search.segments import EXPECTED_BATCH, PreparedSegment, Segment, joined, to_merge
@@ -87,7 +87,9 @@ class Index:
 
     def _segment(self, given: Any, space: Space, first: int, is_callers: bool) -> PreparedSegment:
         # A query cannot be rounded to bytes without changing its angle, so for cosine floats stay.
-        rows = space.rows("points", given, compact=not space.metric.unit_rows)
+        rows = space.unchecked_rows("points", given, compact=not space.metric.unit_rows)
+        if is_callers:  # `add` has checked all others
+            check_rows("points", rows)
         source = given.words if isinstance(given, Bits) else given
         if is_callers and self.device == "cpu" and np.may_share_memory(rows.values, source):
             rows = rows._replace(values=self._kept(rows.values))

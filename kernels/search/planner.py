@@ -68,14 +68,21 @@ def _cheapest(problem: Problem, kinds: list[tuple[float, type[Strategy]]]) -> Pl
 
 
 def choose(
-    queries: Rows, points: Rows, metric: Metric, k: int, batch: int, forced: str | None
+    queries: Rows,
+    points: Rows,
+    metric: Metric,
+    k: int,
+    batch: int,
+    forced: str | None,
+    are_checked: bool,
 ) -> Choice:
-    """The cheapest way to search `batch` queries like `queries`. `points` may be unchecked."""
+    """The cheapest way to search `batch` queries like `queries`."""
     request, labels = Request.of(batch, points.values, metric, k), PLAIN
     kinds = [(0.0, forced_strategy(forced, request))] if forced else ranked(request)
     first = kinds[0][1]
     if not (first.scores_every_fault and metric.is_tuned):
-        check_rows("points", points)
+        if not are_checked:
+            check_rows("points", points)
         is_long = first.on_cpu and ranked(request)[0][0] > _WORTH_DEDUPLICATING
         if is_long and (distinct := deduplicated(points)):
             points, labels = distinct
@@ -87,7 +94,7 @@ def choose(
 
 def for_an_index(points: Rows, metric: Metric, k: int, batch: int, forced: str | None) -> Choice:
     """If large batches need nothing prepared, then what makes single queries quickest."""
-    choice = choose(points, points, metric, k, batch, forced)
+    choice = choose(points, points, metric, k, batch, forced, are_checked=True)
     if forced or not choice.plan.strategy.is_light(choice.problem.request):
         return choice
     lone = choice.problem.request.like(1, k)

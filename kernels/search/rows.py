@@ -1,5 +1,6 @@
 """Rows as kernels read them."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,11 @@ import numpy as np
 from kernels.runtime.arrays import Array
 
 _GOLDEN_RATIO = 0.6180339887498949
+
+
+@lru_cache(64)
+def _spread(count: int, offset: float) -> Array:
+    return np.modf(np.arange(count) * _GOLDEN_RATIO + offset)[0]
 
 
 class Rows(NamedTuple):
@@ -31,7 +37,7 @@ class Rows(NamedTuple):
         total = len(self.values)
         if total <= count:
             return self
-        return self.part(((np.arange(count) * _GOLDEN_RATIO + offset) % 1 * total).astype(int))
+        return self.part((_spread(count, offset) * total).astype(int))
 
     def as_float64(self) -> Array:
         """The rows as the metric compares them: scaled to length 1 if they have norms."""

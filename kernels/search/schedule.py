@@ -14,7 +14,7 @@ from kernels.search.strategies.strategy import SPAN_MULTIPLE, Strategy
 from kernels.tiles.microkernels import LANES, ROWS
 from kernels.tiles.panels import BLOCK_BYTES
 
-_FEW_QUERIES = 48
+_FEW_QUERIES, _LEAST_BLOCK = 48, 96
 _MOST_RESULTS = 1 << 17  # that one task holds and sorts
 
 AnyCollector = TypeVar("AnyCollector", bound=Collector)
@@ -33,7 +33,7 @@ class Task(NamedTuple):
 def _query_blocks(count: int, strategies: list[Strategy], k: int) -> list[slice]:
     """Blocks whose codes and lists stay in cache, unless Python would then take too long."""
     in_cache = int(BLOCK_BYTES / (2 * LANES * strategies[0].pair_cost + 16 * k))
-    most = min(MOST_QUERIES, max(_FEW_QUERIES, in_cache))
+    most = min(MOST_QUERIES, max(_LEAST_BLOCK, in_cache))
     scanning = sum(strategy.pair_cost * len(strategy) for strategy in strategies)
     query_cost = min(scanning + 100 * (k + 1), LONGEST_TASK / most)
     most = min(max(most, int(4 * WORTH_A_THREAD / query_cost)), strategies[0].longest_block)

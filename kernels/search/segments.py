@@ -29,6 +29,8 @@ _FINE_GRID = 16  # levels that bytes must span for rounded queries to exclude mu
 class Segment:
     """It is planned anew for each search."""
 
+    is_checked = False
+
     def __init__(self, points: Rows, space: Space, strategy: str | None, first: int = 0) -> None:
         self.points, self.space, self.strategy, self.first = points, space, strategy, first
         self.count = len(points.values)
@@ -59,8 +61,11 @@ class Segment:
         return Segment(points, space, None if space.extended else self.strategy, self.first)
 
     def choice(self, queries: Rows, k: int) -> Choice:
-        batch = len(queries.values)
-        return planner.choose(queries, self.points, self.space.metric, k, batch, self.strategy)
+        return self._choice_among(self.points, queries, k)
+
+    def _choice_among(self, points: Rows, queries: Rows, k: int) -> Choice:
+        metric, batch = self.space.metric, len(queries.values)
+        return planner.choose(queries, points, metric, k, batch, self.strategy, self.is_checked)
 
     def estimates(self, choice: Choice) -> dict[Plan, float]:
         """The seconds of each plan that was open to it."""
@@ -81,14 +86,15 @@ class Segment:
         return Source(choice.plan.build(), labels._replace(mask=allowed))
 
     def _source_of(self, rows: Array, queries: Rows, k: int) -> Source:
-        copied = Segment(self.points.part(rows), self.space, self.strategy)
-        plan, _, labels = copied.choice(queries, k)
+        plan, _, labels = self._choice_among(self.points.part(rows), queries, k)
         members = rows.take(labels.members) if len(labels.members) else rows
         return Source(plan.build(), Labels(self.first, frozen(members), labels.starts))
 
 
 class PreparedSegment(Segment):
     """It is planned and built once. A search may still prefer a strategy that needs no building."""
+
+    is_checked = True
 
     def prepare(self, batch: int) -> None:
         k, batch = min(_EXPECTED_K, self.count), max(batch, self.count // 8)

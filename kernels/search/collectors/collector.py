@@ -127,13 +127,26 @@ def _keep_within(scores: Array, rows: Array, first: int, stop: int, limit: float
     return count
 
 
+@inline
+def _as_offered(scoring: _Scoring, query: int, limit: float) -> float:
+    """From a limit on exact scores, one on those that the strategy offers."""
+    if len(scoring.slack):
+        reach = scoring.slope * (math.sqrt(limit) if scoring.power == 2 else limit)
+        reach += scoring.slack[query]
+        limit = reach * reach if scoring.power == 2 else reach
+        return limit if limit < _NEAR_OVERFLOW else np.inf
+    return np.nextafter(limit, -1.0) if scoring.later_rows_lose_ties else limit
+
+
 @cache
 def _drainer(accept: Any, limit_of: Any) -> Any:
     @inline
     def drain(state: Any, query: int, effort: int) -> None:
         lists, scoring, labels, kept = state
-        scores, rows = lists.values[query], lists.indices[query]
-        count = 0 if scoring.in_place else lists.counts[query]
+        if scoring.in_place:
+            lists.limits[query] = _as_offered(scoring, query, limit_of(kept, query, effort))
+            return
+        scores, rows, count = lists.values[query], lists.indices[query], lists.counts[query]
         if len(labels.mask) and not len(labels.starts):  # before they cost a rescoring
             offered, count = count, 0
             for hit in range(offered):
@@ -153,21 +166,12 @@ def _drainer(accept: Any, limit_of: Any) -> Any:
                     point = _point(labels, copy)
                     if point >= 0 and not accept(kept, query, scores[hit], point):
                         break  # later copies would lose too
-            limit = limit_of(kept, query, effort)
-            if len(scoring.slack):
-                reach = scoring.slope * (math.sqrt(limit) if scoring.power == 2 else limit)
-                reach += scoring.slack[query]
-                limit = reach * reach if scoring.power == 2 else reach
-                limit = limit if limit < _NEAR_OVERFLOW else np.inf
-            elif scoring.later_rows_lose_ties:
-                limit = np.nextafter(limit, -1.0)
+            limit = _as_offered(scoring, query, limit_of(kept, query, effort))
             count = _keep_within(scores, rows, taken, 0 if effort == SEED else count, limit)
             if count <= (lists.room // 2 if effort == MAKE_ROOM else 0):
                 break
             batch = 3 * batch + 4
-        lists.limits[query] = limit
-        if not scoring.in_place:
-            lists.counts[query] = count
+        lists.limits[query], lists.counts[query] = limit, count
 
     return drain
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kernels.jit import helper, inline
-from kernels.runtime.arrays import Array, largest, whole_number
+from kernels.runtime.arrays import Array, largest, recycled_empty, whole_number
 from kernels.runtime.errors import InputError
 from kernels.search.selection.ordering import SPARE, put_in_order
 
@@ -35,7 +35,7 @@ def new_shortlist(rows: int, k: int, dtype: Any, room: int) -> Shortlist:
     shape = rows + 1, room + SPARE
     limits = np.empty(rows, dtype)
     limits.fill(largest(dtype))
-    values, indices = np.empty(shape, dtype), np.empty(shape, np.int64)
+    values, indices = recycled_empty(shape, dtype), recycled_empty(shape, np.int64)
     return Shortlist(values, indices, np.zeros(rows, np.int64), limits, k, room)
 
 

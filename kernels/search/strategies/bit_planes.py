@@ -232,9 +232,8 @@ class BitPlanes(Strategy):
     @classmethod
     def cost(cls, request: Request) -> Cost:
         batch, width, hits = request.batch, request.width, request.hits(request.wanted)
-        pairs = (batch + 1 / 3) * round_up(
-            request.point_count, PANEL
-        )  # a lone query shares nothing
+        places = round_up(request.point_count, PANEL)
+        pairs = (batch + 1 / 3) * places  # a lone query shares nothing
         own = {
             "plane call": 1,
             "plane pair": pairs,
@@ -242,15 +241,9 @@ class BitPlanes(Strategy):
             "listed word": batch * width,
             "plane hit": batch * hits,
         }
-        scanning = (
-            own
-            | costs.ranking(request, hits)
-            | costs.reading(request, request.row_bytes * (1 - 0.5 ** min(batch, 8)))
-        )
-        return Cost(
-            {"slicing call": 1, "sliced word": round_up(request.point_count, PANEL) * (width + 1)},
-            scanning,
-        )
+        reading = costs.reading(request, request.row_bytes * (1 - 0.5 ** min(batch, 8)))
+        slicing: costs.Work = {"slicing call": 1, "sliced word": places * (width + 1)}
+        return Cost(slicing, own | costs.ranking(request, hits) | reading)
 
     @classmethod
     def build(cls, points: Rows, request: Request) -> "BitPlanes":

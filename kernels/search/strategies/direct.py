@@ -110,7 +110,7 @@ class Direct(Exhaustive):
         if len(self) < 8:
             return super().scan(queries, span, collector)
         (count, width), metric = queries.values.shape, self.metric
-        dtype = np.float32 if queries.values.itemsize == 1 else queries.values.dtype.type
+        dtype: Any = np.float32 if queries.values.itemsize == 1 else queries.values.dtype.type
         if dtype == np.int32:
             candidates = collector.open_for_final_scores(in_order=True)
         else:

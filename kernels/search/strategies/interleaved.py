@@ -41,7 +41,7 @@ def _insert(state: Any, address: int, rows: int, first_point: int, panel: int, v
     for row in range(len(tile)):
         for lane in range(0, LANES, shape_of(like)[1]):
             scores = load(tile, (row, lane), like)
-            if lane_bits(scores < load(values, (len(values) - 1, lane), like)):
+            if len(values) <= 2 or lane_bits(scores < load(values, (len(values) - 1, lane), like)):
                 carry_through(values, indices, lane, scores, first_point + row)
 
 

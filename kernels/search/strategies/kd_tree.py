@@ -136,7 +136,7 @@ class KdTree(Strategy):
     tree: _Tree
 
     name, needs = "kd_tree", f"up to {NARROW} columns, and a Euclidean or Manhattan metric"
-    divisible, longest_block = False, 2048
+    divisible, longest_block = False, 4096
 
     @classmethod
     def supports(cls, request: Request) -> bool:

@@ -25,9 +25,8 @@ _MOST_PROBES = 48
 
 def _searched_rows(request: Request) -> int:
     """A few percent of the search, since encoding a row is like scanning it for 100 queries."""
-    return min(
-        request.point_count, 64 + request.point_count * min(request.batch + 100, 1500) // 10_000
-    )
+    count = request.point_count
+    return min(count, 64 + count * min(request.batch + 100, 1500) // 10_000)
 
 
 def trying(request: Request) -> Work:

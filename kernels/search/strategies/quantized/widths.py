@@ -1,6 +1,6 @@
 """The quantized strategies, from the longest code to the shortest."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
@@ -93,7 +93,7 @@ class Int16(Quantized):
 
 class Int8(Quantized):
     name, needs = "int8", f"{_NUMBERS}, and a built-in metric"
-    needs_a_trial = True
+    needs_a_trial, optimism = True, 1.15  # a trial can only raise its cost
 
     @classmethod
     def supports(cls, request: Request) -> bool:
@@ -124,14 +124,14 @@ class Int8(Quantized):
         best, request = None, problem.request
         for quantizer in cls.quantizers(problem):
             components = 0 if quantizer.basis is None else quantizer.columns
-            if cls.cost(request, 0, components).seconds >= to_beat:
+            if cls.cost(request, components=components).seconds >= to_beat:
                 break
-            cost = partial(cls.cost, components=components, **cls.measure(problem, quantizer))
-            if cost(request).seconds < to_beat:
+            measured = cls.measure(problem, quantizer)
+            cost: Callable[..., Cost] = partial(cls.cost, components=components, **measured)
+            if (seconds := cost(request).seconds) < to_beat:
                 build = partial(cls.build_with, quantizer, problem.points, request)
                 finding = _finding(quantizer, Trial.of(problem).survivors(quantizer))
-                best = Plan(cls, cost, build, finding)
-                to_beat = cost(request).seconds
+                best, to_beat = Plan(cls, cost, build, finding), seconds
         return best
 
     @classmethod
