@@ -192,11 +192,14 @@ def test_the_experiment(python):
 
 
 @pytest.mark.skipif(not importlib.util.find_spec("numba_cuda"), reason="needs the cuda extra")
-def test_the_kernels_compile_to_ptx():
+def test_the_kernels_compile_to_ptx(monkeypatch):
     from numba import cuda
     from numba.cuda.types import UniTuple, int32, int64, uint8
 
     from kernels.search.strategies.cuda import device
+
+    oldest = SimpleNamespace(compute_capability=(8, 0))
+    monkeypatch.setattr("numba.cuda.dispatcher.get_current_device", lambda: oldest)
 
     def ptx(kernel, *arguments):
         return cuda.compile_ptx(kernel.py_func, arguments, cc=(8, 0))[0]
