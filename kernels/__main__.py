@@ -1,4 +1,7 @@
-"""`python -m kernels warm` compiles every kernel ahead, and deletes stale ones from the cache."""
+"""`python -m kernels warm` compiles every kernel ahead, which takes a minute or two on two cores.
+
+It fills the cache under NUMBA_CACHE_DIR, or the user's cache folder, and deletes what is stale.
+"""
 
 import argparse
 import multiprocessing

@@ -13,7 +13,8 @@ from kernels.runtime.arrays import Array
 from kernels.search import planner
 from kernels.search.costs import Request
 from kernels.search.data import WIDEST_BYTES, Space
-from kernels.search.metrics import METRICS, NARROW
+from kernels.search.metrics import METRICS
+from kernels.search.rows import NARROW
 
 _ENOUGH_FOR_A_TRIAL = 16_000  # points
 _SEARCHED = "float32", "float64", "uint8", "int8"

@@ -27,14 +27,17 @@ def test_the_values_and_dtypes_of_queries_choose_no_code(python, tmp_path):
     script = """
 random = np.random.default_rng(0)
 floats = random.standard_normal((3000, 40), np.float32)
-for points in (floats, (30 * floats + 128).clip(0, 255).astype(np.uint8)):
-    index = kernels.Index(points)
-    for count in (1, 200):
+levels = (30 * floats + 128).clip(0, 255).astype(np.uint8)
+for points, metric in ((floats > 0, "euclidean"), (levels, "euclidean"), (floats, "cosine")):
+    index = kernels.Index(points, metric)
+    for count in (200, 1):
         index.search(points[:count], 3)
-        fractions = random.random((count, 40))
-        for queries in (fractions, 0 * fractions, np.float32(fractions), (99 * fractions).round()):
-            assert not compiled(lambda: index.search(queries, 3))
-            assert not compiled(lambda: index.search(queries.astype(int).tolist(), 3))
+        some = random.random((count, 40))
+        others = [] if points.dtype == bool else [some, np.float32(some), (999 * some).round()]
+        for queries in (0 * some, some.round(), *others):
+            for given in (queries, queries.astype(int).tolist()):
+                modules = compiled(lambda: index.search(given, 3))
+                assert not modules, (index, count, modules)
 """
     python("-c", RECORD + script, NUMBA_CACHE_DIR=tmp_path)
 

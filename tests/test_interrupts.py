@@ -107,6 +107,19 @@ assert os.wait()[1] == 0
     assert python("-c", START + script, NUMBA_CACHE_DIR=tmp_path).stdout == "[[0 1]]\n"
 
 
+def test_a_fork_while_another_thread_holds_an_index(python):
+    script = """
+index = kernels.Index([[0.5], [2.5]])
+with index._lock:  # as during a long add
+    if not os.fork():
+        signal.alarm(200)
+        print(index.search([[2.0]], 1)[1], flush=True)
+        os._exit(0)
+assert os.wait()[1] == 0
+"""
+    assert python("-c", START + script).stdout == "[[1]]\n"
+
+
 def test_a_first_call_imports_nothing_that_a_fork_could_catch_half_done(python):
     script = """
 import sys

@@ -50,7 +50,8 @@ def one_of(name: str, value: Any, choices: Any) -> Any:
 
 def frozen(array: Array, dtype: DTypeLike | None = None) -> Array:
     """A read-only, native, row-major form of `array`: one type, so one compilation, for all."""
-    view = np.ascontiguousarray(array, dtype or array.dtype.newbyteorder("=")).view()
+    contiguous = np.ascontiguousarray(array, dtype or array.dtype.newbyteorder("="))
+    view = contiguous.ravel().reshape(contiguous.shape)  # a lone row may have had any stride
     if not view.flags.aligned:
         view = view.copy()
     view.setflags(write=False)

@@ -17,8 +17,8 @@ from typing import Any
 
 _PATIENCE, _BREAK = 1.0, 2.0  # seconds
 _NOTICE = (
-    "digitbench is compiling kernels for this CPU, and will keep them. `python -m kernels warm` "
-    "compiles them all ahead; DIGITBENCH_QUIET=1 hides this line."
+    "digitbench is compiling kernels for this CPU. `python -m kernels warm` compiles them all "
+    "ahead; DIGITBENCH_QUIET=1 hides this line."
 )
 
 

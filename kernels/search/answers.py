@@ -17,21 +17,17 @@ from kernels.search.segments import Segment
 _NONE = np.empty(0, np.int64)
 
 
-def _sources(
-    queries: Rows, segments: Sequence[Segment], space: Space, k: int, mask: Array | None
-) -> list[Source]:
-    suited = (segment.suiting(queries, space) for segment in segments)
-    sources = (segment.source(queries, k, mask) for segment in suited)
-    return [source for source in sources if source]
+def _sources(queries: Rows, suited: list[Segment], k: int, mask: Array | None) -> list[Source]:
+    return [source for segment in suited if (source := segment.source(queries, k, mask))]
 
 
 def _in_doubt(
-    queries: Rows, segments: Sequence[Segment], space: Space, distances: Array, pairs_at: PairsAt
+    queries: Rows, suited: list[Segment], space: Space, distances: Array, pairs_at: PairsAt
 ) -> Array:
     """The queries whose squares have underflowed, so that they must be searched again, extended."""
     if space.metric.power != 2 or not space.metric.extended:
         return _NONE
-    points = {segment.first: segment.suiting(queries, space).points.values for segment in segments}
+    points = {segment.first: segment.points.values for segment in suited}
     return underflowed(queries.values, points, distances, pairs_at)
 
 
@@ -43,10 +39,10 @@ def _extended(queries: Rows, rows: Array, space: Space) -> tuple[Rows, Space]:
 def k_nearest(
     queries: Rows, segments: Sequence[Segment], space: Space, k: int, mask: Array | None = None
 ) -> tuple[Array, Array]:
-    sources = _sources(queries, segments, space, k, mask)
-    scores, indices = nearest(queries, sources, space.metric, k)
+    suited = [segment.suiting(queries, space) for segment in segments]
+    scores, indices = nearest(queries, _sources(queries, suited, k, mask), space.metric, k)
     distances = space.metric.report(scores)
-    rows = _in_doubt(queries, segments, space, distances, lambda at: (at // k, indices.take(at)))
+    rows = _in_doubt(queries, suited, space, distances, lambda at: (at // k, indices.take(at)))
     if len(rows):
         asked, wider = _extended(queries, rows, space)
         distances[rows], indices[rows] = k_nearest(asked, segments, wider, k, mask)
@@ -56,9 +52,9 @@ def k_nearest(
 def _pairs(
     queries: Rows, segments: Sequence[Segment], space: Space, radius: float, mask: Array | None
 ) -> list[Pairs]:
-    sources = _sources(queries, segments, space, 0, mask)
-    found = pairs_within(queries, sources, space.metric, radius)
-    doubts = [_in_doubt(queries, segments, space, part.distances, part.at) for part in found]
+    suited = [segment.suiting(queries, space) for segment in segments]
+    found = pairs_within(queries, _sources(queries, suited, 0, mask), space.metric, radius)
+    doubts = [_in_doubt(queries, suited, space, part.distances, part.at) for part in found]
     if not len(rows := np.unique(np.concatenate([_NONE, *doubts]))):
         return found
     asked, wider = _extended(queries, rows, space)

@@ -14,7 +14,8 @@ import numpy as np
 from kernels.runtime.arrays import round_up
 from kernels.runtime.parallel import thread_count
 from kernels.search.data import sums_in_int32
-from kernels.search.metrics import NARROW, Metric
+from kernels.search.metrics import Metric
+from kernels.search.rows import NARROW
 from kernels.simd import target
 from kernels.tiles.microkernels import LANES, MicroKernel
 

@@ -1,7 +1,6 @@
 """Checked rows: what callers pass, as bits, bytes or floats."""
 
 import math
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -164,16 +163,6 @@ class Space(NamedTuple):
 
     def rows(self, name: str, given: Any, compact: bool = False) -> Rows:
         return check_rows(name, self.unchecked_rows(name, given, compact))
-
-    def compile_checks(self) -> None:
-        """So that no dtype of query makes a live index wait."""
-        _check_floats(self._replace(width=1))
-
-
-@cache
-def _check_floats(space: Space) -> None:
-    for dtype in () if space.bits else (np.float32, np.float64):
-        space.rows("queries", np.ones((1, 1), dtype))
 
 
 def sums_in_int32(dtype: np.dtype, width: int) -> bool:

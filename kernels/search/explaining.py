@@ -4,8 +4,11 @@ from dataclasses import dataclass
 
 from numpy.typing import ArrayLike
 
-from kernels.search.arguments import given_points
+from kernels.runtime.arrays import one_of
+from kernels.runtime.errors import InputError
+from kernels.search.arguments import given_rows
 from kernels.search.bits import Bits
+from kernels.search.data import check_rows
 from kernels.search.functions import posed
 from kernels.search.index import Index
 from kernels.search.selection.shortlist import check_k
@@ -27,20 +30,25 @@ def explain(
     queries: ArrayLike | Bits,
     points: ArrayLike | Bits | Index,
     k: int | None = None,
-    metric: str = "euclidean",
+    metric: str | None = None,
 ) -> Explanation:
     """The strategy that `knn` would take or, without `k`, that `radius_search` would.
 
-    `points` may be an `Index`, which has its own metric; then this is about its first and largest
-    segment. Estimates are for the machine that the cost model was fitted on, so only compare them.
+    `metric` is "euclidean" by default. `points` may be an `Index`, which has its own; then this is
+    about its first and largest segment. Estimates are for the machine that the cost model was
+    fitted on, so only compare them.
     """
     if isinstance(points, Index):
-        count, (asked, segments, space, _) = len(points), points._posed(queries, None)
+        one_of("metric, for this index,", metric or points.metric, [points.metric])
+        asked, segments, space, _ = points._posed(queries, None)
     else:
-        given = given_points(points, None)
-        count, (asked, segments, space) = len(given), posed(queries, given, metric, None)
-    wanted = check_k(1 if k is None else k, count, "points") * (k is not None)
+        given = given_rows("points", points)
+        asked, segments, space = posed(queries, given, metric or "euclidean", None)
+    if not segments:
+        raise InputError("there are no points, so there is no search to explain")
+    wanted = 0 if k is None else check_k(k, sum(segment.count for segment in segments), "points")
     segment = segments[0].suiting(asked, space)
+    check_rows("points", segment.points)
     choice = segment.choice(asked, wanted)
     estimates = sorted(segment.estimates(choice).items(), key=lambda entry: entry[1])
     distinct = len(choice.labels.starts) - 1

@@ -10,13 +10,15 @@ A sum of squares that could have underflowed is taken again of magnified gaps. I
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from kernels.jit import inline
 from kernels.runtime.arrays import EXACT_IN_FLOAT64, Array, frozen, refuse_entries
 from kernels.runtime.parallel import run_all, split
+from kernels.search.rows import NARROW, SUM_LANES, Rows
+from kernels.simd.arithmetic import sum_of
+from kernels.simd.memory import load, scratch, store, zeros
 
 SAFE_DISTANCE = 1e-140  # beside its square, whatever underflows is less than one rounding
 _SAFE_ENTRY = SAFE_DISTANCE * EXACT_IN_FLOAT64  # a safe distance from every other float64
@@ -55,34 +57,27 @@ def extend(name: str, matrix: Array) -> Array:
 
 
 @inline
-def _gap(x: Array, y: Array, column: int) -> float:
-    rest = column + len(x) // 2
-    return (x[column] - y[column]) + (x[rest] - y[rest])
+def _sum(x: Array, y: Array, scale: float, power: int) -> float:
+    """In the order of the plain sums, so that a row's distances do not depend on its company."""
+    width, like, totals = len(x) // 2, zeros(x, 1, SUM_LANES), scratch(x, SUM_LANES)
+    store(totals, 0, like)
+    for column in range(width):
+        gap = ((x[column] - y[column]) + (x[width + column] - y[width + column])) * scale
+        totals[column % SUM_LANES if width > NARROW else 0] += gap * gap if power == 2 else abs(gap)
+    return sum_of(load(totals, 0, like))
 
 
 @inline
-def sum_of_gaps(a: Any, i: int, b: Any, j: int) -> float:
-    total = 0.0
-    for column in range(a.values.shape[1] // 2):
-        total += abs(_gap(a.values[i], b.values[j], column))
-    return total
+def sum_of_gaps(a: Rows, i: int, b: Rows, j: int) -> float:
+    return _sum(a.values[i], b.values[j], 1.0, 1)
 
 
 @inline
-def _squares(x: Array, y: Array, scale: float) -> float:
-    total = 0.0
-    for column in range(len(x) // 2):
-        gap = _gap(x, y, column) * scale
-        total += gap * gap
-    return total
-
-
-@inline
-def sum_of_squares(a: Any, i: int, b: Any, j: int) -> float:
-    total = _squares(a.values[i], b.values[j], 1.0)
+def sum_of_squares(a: Rows, i: int, b: Rows, j: int) -> float:
+    total = _sum(a.values[i], b.values[j], 1.0, 2)
     if total >= SAFE_DISTANCE**2:
         return total
-    return -1 / _squares(a.values[i], b.values[j], _MAGNIFIER)
+    return -1 / _sum(a.values[i], b.values[j], _MAGNIFIER, 2)
 
 
 def as_squares(scores: Array) -> Array:

@@ -1,5 +1,6 @@
 """Searches of points that are used once."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -18,13 +19,13 @@ from kernels.search.selection.shortlist import check_k
 
 def posed(
     queries: ArrayLike | Bits, points: Any, metric: str, strategy: str | None
-) -> tuple[Rows, list[Segment], Space]:
+) -> tuple[Rows, Sequence[Segment], Space]:
     """Whole numbers are searched as bytes, if they fit and both sides hold nothing else."""
     given = given_rows("queries", queries, strategy)
     space = Space.of(metric, points).including("queries", given)
     asked = space.rows("queries", given, compact=True)
     stored = space.unchecked_rows("points", points, compact=asked.values.dtype == np.uint8)
-    return asked, [Segment(stored, space, strategy)], space
+    return asked, [Segment(stored, space, strategy)] if len(points) else [], space
 
 
 def knn(
@@ -93,7 +94,7 @@ def radius_search(
     ------
     MemoryError : if there are more pairs than memory holds. This is found by counting them.
     """
-    given, reach = given_points(points, strategy), checked_radius(radius)
+    given, reach = given_rows("points", points), checked_radius(radius)
     return answers.within_radius(*posed(queries, given, metric, strategy), reach)
 
 

@@ -1,9 +1,11 @@
 """Points that are prepared once, and can be added to."""
 
+import os
 import threading
 from collections.abc import Sequence
-from functools import partial
+from functools import cache
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,14 +15,38 @@ from kernels.runtime.errors import InputError
 from kernels.search import answers
 from kernels.search.arguments import checked_mask, checked_radius, forced_strategy, given_rows
 from kernels.search.bits import Bits
+from kernels.search.costs import Request
 from kernels.search.data import Space, check_rows
 from kernels.search.mapped import MappedFile
 from kernels.search.rows import Rows
 from kernels.search.segments import EXPECTED_BATCH, PreparedSegment, Segment, joined, to_merge
 from kernels.search.selection.shortlist import check_k
+from kernels.search.strategies.tiled import Tiled
 
 # Added points wait for the next search, unless they are this many and this share of the others.
 _FEW_POINTS, _SMALL_SHARE = 4096, 0.25
+
+_indexes: "WeakSet[Index]" = WeakSet()
+
+
+def _renew_locks() -> None:
+    """A forked child lacks the threads that held them."""
+    for index in _indexes:
+        index._lock = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_locks)
+
+
+@cache
+def _compile_for_any_query(space: Space, dtype: np.dtype, is_tiled: bool) -> None:
+    """What only some queries need, so that none makes a live index wait. `space` has one column."""
+    for kind in (bool,) if space.bits else (np.float32, np.float64):
+        queries = space.rows("queries", (np.arange(100)[:, None] / 3).astype(kind))
+    if is_tiled and dtype.char in "bBf":  # final scores turn rough if queries have to be rounded
+        points = Rows(frozen(np.arange(1000)[:, None] % 100, dtype))
+        answers.k_nearest(queries, [Segment(points, space, Tiled.name)], space, 1)
 
 
 class Index:
@@ -47,6 +73,7 @@ class Index:
         self._segments: tuple[PreparedSegment, ...] = ()
         self._waiting: list[Array | Bits] = []
         self._lock = threading.Lock()
+        _indexes.add(self)
         if len(given):
             self._segments = (self._segment(given, self._space, 0, is_callers=True),)
 
@@ -65,6 +92,9 @@ class Index:
     def __len__(self) -> int:
         return self._count
 
+    def __repr__(self) -> str:
+        return f"<Index of {self._count:,} x {self._space.width:,}, {self.metric}, {self.device}>"
+
     def __reduce__(self) -> tuple[Any, ...]:
         if self.device == "cuda":
             raise TypeError("an Index on a GPU cannot be pickled; pickle its points")
@@ -74,7 +104,7 @@ class Index:
             none = np.empty((0, self._space.width), bool if self._space.bits else np.uint8)
             # Panels are laid out for one kind of CPU, so a pickle holds the points.
             points = joined(parts or [none], self._space)
-        return partial(Index, strategy=self._strategy), (points, self.metric)
+        return Index, (points, self.metric)
 
     def _kept(self, values: Array) -> Array:
         """The caller's array, safe from later changes."""
@@ -84,6 +114,14 @@ class Index:
     def _check_file(self) -> None:
         if self._file:
             self._file.check_unchanged()
+
+    def _read(self, name: str, rows: ArrayLike | Bits) -> Any:
+        """Among bits, zeros and ones of any dtype are bits too."""
+        given = given_rows(name, rows, self._strategy)
+        self._check_file()
+        if self._space.bits and isinstance(given, np.ndarray) and given.dtype != bool:
+            return binary if ((binary := given != 0) == given).all() else given
+        return given
 
     def _segment(self, given: Any, space: Space, first: int, is_callers: bool) -> PreparedSegment:
         # A query cannot be rounded to bytes without changing its angle, so for cosine floats stay.
@@ -96,13 +134,15 @@ class Index:
         segment = PreparedSegment(rows, space, self._strategy, first)
         segment.original = np.array(given) if space.extended else None
         segment.prepare(EXPECTED_BATCH if is_callers else min(len(given), EXPECTED_BATCH))
-        space.compile_checks()
+        if self.device == "cpu":
+            is_tiled = Tiled.supports(Request.of(1, rows.values, space.metric, 1))
+            _compile_for_any_query(space._replace(width=1), rows.values.dtype, is_tiled)
         return segment
 
     def add(self, points: ArrayLike | Bits) -> None:
         """Append a copy of `points`, which take the next indices. If it fails, none is added."""
         self._refuse_gpu("add")
-        given = given_rows("points", points)
+        given = self._read("points", points)
         with self._lock:
             space = self._space.including("new points", given)
             rows = space.rows("points", given)
@@ -111,22 +151,22 @@ class Index:
             own = Bits(rows.values.copy(), space.width) if space.bits else np.array(given)
             count, prepared = self._count + len(given), sum(s.count for s in self._segments)
             is_due = count - prepared >= max(_FEW_POINTS, _SMALL_SHARE * prepared)
-            if is_due or space != self._space:
+            if is_due or space != self._space or self._strategy:  # a forced one may refuse them
                 self._take_in([*self._waiting, own], space)
             else:
                 self._waiting.append(own)
-            self._count = count
+                self._count = count
 
     def _take_in(self, parts: list[Array | Bits], space: Space) -> None:
         """Make a segment of the waiting `parts`. A mapped file stays where it is, if it can."""
-        movable = self._segments[bool(self._file) :]
+        movable = self._segments[1:] if self._file else self._segments
         merged = to_merge(movable, sum(map(len, parts)))
         staying = self._segments[: len(self._segments) - merged] if space == self._space else ()
         points = joined([s.as_given() for s in self._segments[len(staying) :]] + parts, space)
         self._check_file()
         segment = self._segment(points, space, sum(s.count for s in staying), is_callers=False)
         self._segments, self._waiting, self._space = (*staying, segment), [], space
-        self._file = self._file if staying else None
+        self._count, self._file = segment.first + segment.count, self._file if staying else None
 
     def _refuse_gpu(self, what: str) -> None:
         if self.device == "cuda":
@@ -135,8 +175,7 @@ class Index:
     def _posed(
         self, queries: ArrayLike | Bits, mask: ArrayLike | None
     ) -> tuple[Rows, Sequence[Segment], Space, Array | None]:
-        given = given_rows("queries", queries, self._strategy)
-        self._check_file()
+        given = self._read("queries", queries)
         with self._lock:
             if self._waiting:
                 self._take_in(self._waiting, self._space)

@@ -14,15 +14,13 @@ import numpy as np
 from kernels.jit import inline, kernel
 from kernels.runtime.arrays import Array
 from kernels.search import extended
-from kernels.search.rows import Rows
+from kernels.search.rows import NARROW, SUM_LANES, Rows
 from kernels.simd.arithmetic import convert, sqrt, sum_of
 from kernels.simd.block import Block
 from kernels.simd.memory import load, load_some, store_some, zeros
 from kernels.simd.packed import add_bits
 from kernels.tiles import microkernels
 from kernels.tiles.microkernels import MicroKernel, add_fused_squares, add_gaps, add_squares
-
-NARROW = 24  # the widest rows that are summed from left to right
 
 
 def _summed(add: Any, dtype: Any) -> Any:
@@ -36,14 +34,14 @@ def _summed(add: Any, dtype: Any) -> Any:
     @inline
     def row_sum(a: Rows, i: int, b: Rows, j: int, extra: Any = ()) -> float:
         x, y, width = a.values, b.values, a.values.shape[1]
-        one, total = zeros(dtype, 1, 1), zeros(dtype, 1, 16)
+        one, total = zeros(dtype, 1, 1), zeros(dtype, 1, SUM_LANES)
         if narrow and width <= narrow:
             for at in range(width):
                 x1, y1 = load(x, (i, at), one), load(y, (j, at), one)
                 one = add(one, convert(x1, one), convert(y1, one), *extra)
             return np.float64(sum_of(one))
-        whole, left = width - width % 16, width % 16
-        for at in range(0, whole, 16):
+        whole, left = width - width % SUM_LANES, width % SUM_LANES
+        for at in range(0, whole, SUM_LANES):
             xs, ys = load(x, (i, at), total), load(y, (j, at), total)
             total = add(total, convert(xs, total), convert(ys, total), *extra)
         if left:

@@ -4,6 +4,8 @@ import math
 from functools import lru_cache
 from typing import NamedTuple
 
+import numpy as np
+
 from kernels.runtime.arrays import one_of
 from kernels.runtime.errors import InputError
 from kernels.search.collectors.collector import PLAIN, Labels
@@ -50,7 +52,9 @@ def ranked(request: Request) -> list[tuple[float, type[Strategy]]]:
 def forced_strategy(name: str, request: Request) -> type[Strategy]:
     kind = STRATEGIES[one_of("strategy", name, STRATEGIES)]
     if not kind.supports(request):
-        raise InputError(f'strategy="{name}" needs {kind.needs}')
+        form = "bits" if request.dtype == np.int32 else request.dtype
+        found = f"are searched as {form}" if request.metric.is_tuned else "must go pair by pair"
+        raise InputError(f'strategy="{name}" needs {kind.needs}; these rows {found}')
     return kind
 
 

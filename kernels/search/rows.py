@@ -7,6 +7,8 @@ import numpy as np
 
 from kernels.runtime.arrays import Array
 
+# Rows up to NARROW columns are summed from left to right, and wider ones in SUM_LANES lanes.
+NARROW, SUM_LANES = 24, 16
 _GOLDEN_RATIO = 0.6180339887498949
 
 

@@ -89,3 +89,13 @@ def test_tiny_gaps_among_ordinary_rows():
     assert_exact(points, points, 3, "euclidean")
     assert_exact(np.uint8([[1, 0]]), points, 3, "euclidean")
     assert_exact(points[:2], np.uint8([[1, 0], [0, 1]]), 2, "euclidean")
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("width", [5, 40])
+def test_a_huge_query_changes_no_other_distance(metric, width):
+    random = np.random.default_rng(0)
+    points, queries = random.random((200, width)), random.integers(0, 3, (6, width))
+    queries[-1] = 2**60
+    together = np.array(kernels.knn(queries, points, 50, metric))
+    np.testing.assert_array_equal(together[:, :-1], kernels.knn(queries[:-1], points, 50, metric))

@@ -48,6 +48,7 @@ def test_a_mask_picks_among_copies():
         ([True, False, False], "k=2 is more than the 1 points that the mask allows"),
         ([True, True], r"one bool for each of the 3 points; got bool of shape \(2,\)"),
         ([0, 1, 2], "got int"),
+        ({0, 1}, "one bool for each point; got a set"),
         ([[True, True, True]], r"shape \(1, 3\)"),
     ],
 )
@@ -115,6 +116,21 @@ def test_an_add_that_fails_adds_nothing(rows, message):
         index.add(rows)
     index.add([[1, 1]])
     assert len(index) == 2 and index.search([[0, 0]], 2)[1].tolist() == [[1, 0]]
+
+
+def test_rows_that_a_forced_strategy_cannot_take_are_not_added():
+    index = kernels.Index(np.ones((9, 64), np.uint8), strategy="tiled")
+    with pytest.raises(kernels.InputError, match=r"needs bits, bytes.*searched as float64"):
+        index.add(np.full((1, 64), 0.5))
+    assert len(index) == 9 and index.search(np.ones((1, 64)), 1)[1] == 0
+
+
+def test_an_index_in_place_of_points():
+    index = kernels.Index([[1.5]], "cosine")
+    with pytest.raises(kernels.InputError, match="call its search"):
+        kernels.knn([[0]], index, 1)
+    with pytest.raises(kernels.InputError, match="for this index, must be one of cosine"):
+        kernels.explain([[0]], index, 1, "manhattan")
 
 
 def test_an_empty_index_has_no_neighbours():

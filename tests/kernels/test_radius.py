@@ -56,6 +56,7 @@ def test_no_queries_and_no_neighbours():
     points = np.ones((5, 2))
     assert_same(kernels.radius_search(points[:0], points, 1), ([], [], [0]))
     assert_same(kernels.radius_search(-points[:2], points, 1), ([], [], [0, 0, 0]))
+    assert_same(kernels.radius_search(points[:1], points[:0], np.array(1.0)), ([], [], [0, 0]))
     assert_same(kernels.Index(points[:0]).search_radius(points[:1], 1), ([], [], [0, 0]))
 
 
@@ -66,6 +67,12 @@ def test_an_answer_that_outgrows_its_room_is_whole():
     found = kernels.radius_search(queries, points, 25)
     assert len(found[1]) > 2 * radius_module._LEAST_ROOM
     assert_same(found, by_definition(queries, points, 25, "euclidean"))
+
+
+def test_threads_that_share_the_points_may_find_millions():
+    rows = np.random.default_rng(0).random((40_000, 8))
+    with kernels.threads(2):
+        assert kernels.radius_search(rows[:40], rows, 10**400)[2][-1] == 40 * len(rows)
 
 
 def test_an_answer_too_large_for_memory_is_refused_before_it_fills_it(monkeypatch):

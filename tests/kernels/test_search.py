@@ -111,6 +111,15 @@ def test_byte_queries_get_no_float_copy(point_dtype):
     assert peak < queries.nbytes
 
 
+@pytest.mark.parametrize("lone", [lambda x: x[::-1], lambda x: np.broadcast_to(x[0], x.shape)])
+def test_a_lone_row_may_have_any_stride(lone):
+    rows = np.random.default_rng(0).random((51, 40))
+    queries, point = rows[:50], rows[50:]
+    naive.assert_neighbours(kernels.knn(queries, lone(point), 1), queries, point, 1, "euclidean")
+    expected = naive.distances(queries[:2], point, "euclidean")
+    np.testing.assert_allclose(kernels.pairwise_distances(queries[:2], lone(point)), expected)
+
+
 def read_only(array):
     array.flags.writeable = False
     return array
@@ -257,7 +266,8 @@ def test_an_index_refuses_once_its_file_has_changed(tmp_path, change):
     index = kernels.Index(np.load(path, mmap_mode="r")[5:])
     assert index.search(points[5:6], 1)[1] == 0
     change(path)
-    for use in (lambda: index.search(points[:1], 1), lambda: pickle.dumps(index)):
+    huge = np.full((1, 10), 2**60)  # all points would be read anew for it
+    for use in (lambda: index.search(huge, 1), lambda: index.add(huge), index.__reduce__):
         with pytest.raises(kernels.InputError, match=r"a\.npy has changed"):
             use()
 

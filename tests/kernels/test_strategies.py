@@ -143,6 +143,12 @@ def test_queries_that_the_dtype_of_the_points_cannot_hold(dtype, width):
     naive.assert_neighbours(first(ranking, 5), queries, points, 5, "euclidean")
 
 
+def test_no_queries():
+    points = np.random.default_rng(0).random((3000, 60))
+    for strategy in strategies_for(points, "euclidean"):
+        assert kernels.knn(points[:0], points, 3, strategy=strategy)[1].shape == (0, 3)
+
+
 def test_the_tests_above_reach_every_cpu_strategy():
     kinds = [(3, "f4", "euclidean"), (101, "f4", "euclidean"), (130, "bool", "hamming")]
     reached = {n for w, dtype, m in kinds for n in strategies_for(np.ones((1100, w), dtype), m)}

@@ -167,7 +167,7 @@ def _drainer(accept: Any, limit_of: Any) -> Any:
                     if point >= 0 and not accept(kept, query, scores[hit], point):
                         break  # later copies would lose too
             limit = _as_offered(scoring, query, limit_of(kept, query, effort))
-            count = _keep_within(scores, rows, taken, 0 if effort == SEED else count, limit)
+            count = 0 if effort == SEED else _keep_within(scores, rows, taken, count, limit)
             if count <= (lists.room // 2 if effort == MAKE_ROOM else 0):
                 break
             batch = 3 * batch + 4

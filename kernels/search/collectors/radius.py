@@ -10,6 +10,7 @@ import numpy as np
 
 from kernels.jit import inline, kernel
 from kernels.runtime.arrays import Array
+from kernels.runtime.lazy import lazy
 from kernels.runtime.parallel import run_all, split
 from kernels.runtime.resources import spare_bytes
 from kernels.search.collectors.collector import Collector
@@ -81,18 +82,23 @@ class _Budget:
     def __init__(self, queries: int, radius: float) -> None:
         self._queries, self._radius = queries, radius
         self._counts: list[int] = []
-        self._densest, self._most = 0.0, _SURELY_FITS
+        self._densest = 0.0
+
+    @lazy
+    def _most(self) -> int:
+        return spare_bytes() // _PAIR_BYTES
+
+    def _fit(self, pairs: float) -> bool:
+        return pairs <= _SURELY_FITS or pairs <= self._most
 
     def room_for(self, queries: int) -> int:
-        is_hopeful = self._densest * self._queries <= self._most
+        is_hopeful = self._fit(self._densest * self._queries)
         return _LEAST_ROOM + is_hopeful * int(2 * self._densest * queries)
 
     def spend(self, pairs: int, queries: int) -> None:
         self._counts.append(pairs)
         self._densest = max(self._densest, pairs / queries)
-        if self._most == _SURELY_FITS < self._densest * self._queries:
-            self._most = max(_SURELY_FITS + 1, spare_bytes() // _PAIR_BYTES)
-        if (total := sum(self._counts)) > self._most:
+        if not self._fit(total := sum(self._counts)):
             raise MemoryError(
                 f"at least {total:,} pairs lie within a radius of {self._radius:g}, and memory "
                 f"holds about {self._most:,}; take a smaller radius, or fewer queries at a time"

@@ -68,7 +68,7 @@ class TopK(Collector):
 
     def finish(self, out: Ranking | None = None) -> Ranking:
         """The ranking, in `out` if that is given."""
-        if "kept" in vars(self):
+        if "kept" in vars(self):  # it is made only for a strategy that does not rank by itself
             own = out if out and not self._rankings else _blank(self._count, self.k)
             _copy_best(self.kept.values, self.kept.indices, *own)
             self._rankings.append(own)
@@ -100,7 +100,7 @@ def nearest(queries: Rows, sources: list[Source], metric: Metric, k: int) -> Ran
         block = queries.part(task.rows)
         return collect(TopK(metric, len(block.values), k), block, task)
 
-    if tasks and tasks[0].rows is tasks[-1].rows:  # then they share the points
+    if tasks and tasks[0].rows is tasks[-1].rows:  # all have every query, and a share of points
         return _merged(run_all(lambda task: run(task).finish(), tasks), k)
     scores, indices = _blank(count, k)
 

@@ -24,8 +24,7 @@ from kernels.runtime.parallel import run_all, split
 from kernels.search import costs
 from kernels.search.collectors.collector import Candidates, Collector, offer_lanes
 from kernels.search.costs import Cost, Request
-from kernels.search.metrics import NARROW
-from kernels.search.rows import Rows
+from kernels.search.rows import NARROW, Rows
 from kernels.search.selection.ordering import SPARE, put_in_order
 from kernels.search.strategies.strategy import Strategy
 from kernels.simd.arithmetic import lane_bits, lowest_bit, maximum, min_of, minimum

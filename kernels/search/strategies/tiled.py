@@ -11,8 +11,7 @@ import numpy as np
 from kernels.search import costs
 from kernels.search.collectors.collector import Candidates, Collector
 from kernels.search.costs import Cost, Request
-from kernels.search.metrics import NARROW
-from kernels.search.rows import Rows
+from kernels.search.rows import NARROW, Rows
 from kernels.search.strategies.hits import Hits, offer_hits
 from kernels.search.strategies.seeds import seed
 from kernels.search.strategies.strategy import Strategy

@@ -42,7 +42,8 @@ class _Outcome(NamedTuple):
 class Trial:
     def __init__(self, problem: Problem) -> None:
         self._request, self.points = problem.request, problem.points
-        self._queries = cast(problem.queries.sample(512), problem.points, self._request.metric).rows
+        queries = problem.queries if len(problem.queries.values) else problem.points
+        self._queries = cast(queries.sample(512), problem.points, self._request.metric).rows
         self.centred = fitting.centred(problem.points, self._request.metric)
         self._more = fitting.projections(self.centred, problem.points, always=problem.is_forced)
         self._projected: list[SharedGrid] = []

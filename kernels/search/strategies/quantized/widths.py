@@ -145,7 +145,7 @@ class Int8(Quantized):
 
 
 class Projected(Int8):
-    name, needs = "pca", f"from 48 and {Int16.needs}"
+    name, needs = "pca", f"48 to {WIDEST_BYTES:,} columns, and a Euclidean or cosine metric"
     optimism = 1.25  # fitting components is dear, and often shows that they do not help
 
     @classmethod
