@@ -237,6 +237,16 @@ def test_explain_tells_what_is_then_built(monkeypatch):
     assert len(told) == 3
 
 
+def test_points_searched_in_themselves_are_planned_like_any_others():
+    """A probe that found itself in the sample would make the shortest code look perfect."""
+    random = np.random.default_rng(0)
+    rows = random.standard_normal((40_000, 100), np.float32) / np.arange(4, 104, dtype=np.float32)
+    rows = rows @ random.standard_normal((100, 300), np.float32)
+    points, others = np.split(rows, 2)
+    own, foreign = (kernels.explain(queries, points, 3) for queries in (points, others))
+    assert 0.7 < own.estimates["pca"] / foreign.estimates["pca"] < 1.4
+
+
 def test_a_large_search_prunes_and_stays_exact():
     random = np.random.default_rng(0)
     rows = np.clip(128 + 20 * low_rank(random, 36_000, 400), 0, 255).astype(np.uint8)

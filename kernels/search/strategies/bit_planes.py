@@ -16,6 +16,7 @@ Queries go in twos, so that the planes they share are added once.
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,7 +29,7 @@ from kernels.search import costs
 from kernels.search.collectors.collector import SETTLE, Candidates, Collector, offer
 from kernels.search.costs import Cost, Request
 from kernels.search.rows import Rows
-from kernels.search.strategies.strategy import Strategy
+from kernels.search.strategies.strategy import Plan, Problem, Strategy
 from kernels.simd import target
 from kernels.simd.arithmetic import lane_bits, lowest_bit, sum_of
 from kernels.simd.block import Block
@@ -42,6 +43,7 @@ _WORDS = target.REGISTER_BYTES // 4
 PANEL = 32 * _WORDS
 _MOST_WORDS = 256  # so that a panel fits the second-level cache
 _BATCH = 32  # planes added between two visits to the higher digits
+_FEW_ONES = 0.125  # as a share of the bits; fewer spare little more, since lists are padded
 _PER_ENTRY = 4  # plane numbers in each uint64 of a list
 
 
@@ -230,20 +232,28 @@ class BitPlanes(Strategy):
         return request.dtype == np.int32 and request.width <= _MOST_WORDS
 
     @classmethod
-    def cost(cls, request: Request) -> Cost:
+    def cost(cls, request: Request, ones: float = _FEW_ONES) -> Cost:
         batch, width, hits = request.batch, request.width, request.hits(request.wanted)
         places = round_up(request.point_count, PANEL)
         pairs = (batch + 1 / 3) * places  # a lone query shares nothing
         own = {
             "plane call": 1,
             "plane pair": pairs,
-            "plane word": pairs * width,
+            "plane word": pairs * width * 2 * ones,
             "listed word": batch * width,
             "plane hit": batch * hits,
         }
         reading = costs.reading(request, request.row_bytes * (1 - 0.5 ** min(batch, 8)))
         slicing: costs.Work = {"slicing call": 1, "sliced word": places * (width + 1)}
         return Cost(slicing, own | costs.ranking(request, hits) | reading)
+
+    @classmethod
+    def plan(cls, problem: Problem, to_beat: float) -> Plan:
+        words = problem.queries.sample(32).values.view(np.uint32)
+        ones = max(_FEW_ONES, int(np.bitwise_count(words).sum()) / (32 * words.size + 1))
+        build = partial(cls.build, problem.points, problem.request)
+        finding = f"up to {ones:.0%} of the queries' bits are ones"
+        return Plan(cls, partial(cls.cost, ones=ones), build, finding)
 
     @classmethod
     def build(cls, points: Rows, request: Request) -> "BitPlanes":

@@ -76,10 +76,11 @@ class Trial:
         """How far each probe's neighbours lie in a sample, and what a share of points so near is
         worth in survivors."""
         request, searched = self._request, self.points.sample(_searched_rows(self._request))
-        rank = math.ceil(request.wanted * len(searched.values) / request.point_count)
-        source = Source(Quantized.encoded(searched, self.in_bytes))
-        scores = nearest(self.probes, [source], request.metric, rank)[0][:, -1]
-        return scores ** (1 / request.metric.power), len(searched.values) * request.wanted / rank
+        source, count = Source(Quantized.encoded(searched, self.in_bytes)), len(searched.values)
+        rank = math.ceil(request.wanted * count / request.point_count)
+        found = nearest(self.probes, [source], request.metric, min(rank + 1, count))[0]
+        scores = np.where(found[:, 0] > 0, found[:, rank - 1], found[:, -1])  # or it found itself
+        return scores ** (1 / request.metric.power), count * request.wanted / rank
 
     def limits(self, quantizer: Quantizer) -> Array:
         """Each probe's limit on its codes' scores."""
