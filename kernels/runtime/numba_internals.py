@@ -4,6 +4,7 @@ Importing this fails if Numba lacks one of them. `jit` then compiles in Numba's 
 cache, and the results are the same.
 """
 
+import inspect
 import pickle
 from collections.abc import Callable
 from operator import attrgetter
@@ -12,7 +13,7 @@ from typing import Any
 
 import llvmlite.binding as llvm
 import numba
-from numba.core import caching, codegen, compiler, serialize, typed_passes, types
+from numba.core import caching, codegen, compiler, serialize, typed_passes, types, untyped_passes
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
 
@@ -31,7 +32,9 @@ attrgetter(
     "core.compiler.DefaultPassBuilder.define_nopython_pipeline",
     "core.cpu.CPUTargetOptions._nrt",
     "core.dispatcher.Dispatcher.get_call_template",
+    "core.typed_passes.IRLegalization",
     "core.typed_passes.NopythonRewrites",
+    "core.untyped_passes.InlineClosureLikes",
 )(numba)
 
 compiler_lock = global_compiler_lock
@@ -101,6 +104,13 @@ class _OnePassLibrary(codegen.JITCodeLibrary):
         builder.getModulePassManager().run(self._final_module, builder)
 
 
+def _needless_passes(function: Any) -> set[type]:
+    """Kernels have no array expressions to fuse, nothing to free, and seldom an inner function."""
+    has_inner = any(map(inspect.iscode, function.__code__.co_consts))
+    inlining = [] if has_inner else [untyped_passes.InlineClosureLikes]
+    return {typed_passes.NopythonRewrites, typed_passes.IRLegalization, *inlining}
+
+
 def _pipeline(library: type) -> type:
     class Pipeline(compiler.Compiler):
         def __init__(self, typing: Any, target: Any, _: Any, *rest: Any) -> None:
@@ -109,11 +119,9 @@ def _pipeline(library: type) -> type:
             self.state.library.enable_object_caching()
 
         def define_pipelines(self) -> list[Any]:
-            """Without the fusing of array expressions, which kernels do not have."""
             manager = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
-            manager.passes = [
-                step for step in manager.passes if step[0] is not typed_passes.NopythonRewrites
-            ]
+            needless = _needless_passes(self.state.func_id.func)
+            manager.passes = [step for step in manager.passes if step[0] not in needless]
             manager.finalize()
             return [manager]
 

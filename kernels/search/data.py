@@ -38,7 +38,7 @@ def _measure(rows: Rows) -> bool:
     ordinary = True
     for row in range(np.uint64(len(rows.values))):
         square = dot(rows, row, rows, row)
-        ordinary &= LARGEST**-2 <= square < LARGEST**2
+        ordinary &= 1 / (LARGEST * LARGEST) <= square < LARGEST * LARGEST
         rows.scales[row] = 1 / math.sqrt(square) if square else 0.0
         whole = square < INT32_MAX and square == np.floor(square)
         for value in rows.values[row, : rows.values.shape[1] * whole]:

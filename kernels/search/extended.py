@@ -75,7 +75,7 @@ def sum_of_gaps(a: Rows, i: int, b: Rows, j: int) -> float:
 @inline
 def sum_of_squares(a: Rows, i: int, b: Rows, j: int) -> float:
     total = _sum(a.values[i], b.values[j], 1.0, 2)
-    if total >= SAFE_DISTANCE**2:
+    if total >= SAFE_DISTANCE * SAFE_DISTANCE:
         return total
     return -1 / _sum(a.values[i], b.values[j], _MAGNIFIER, 2)
 

@@ -111,7 +111,7 @@ def _list_steps_of_transposed(a: Array, steps: Array) -> None:
             _fetch_span(a, span * _SPAN, step + 8, True)
             marks[span, step] = _nonzero_bits(a, span * _SPAN, step, rows - span * _SPAN)
     for row in range(0, rows, GROUP):
-        count, own_bits = 0, (2**GROUP - 1) << row % _SPAN
+        count, own_bits = 0, ((1 << GROUP) - 1) << row % _SPAN
         for step in range(0, depth, _SPAN):
             live = lane_bits(
                 load_some(marks, (row // _SPAN, step), depth - step, like) & own_bits != 0

@@ -198,7 +198,7 @@ def _round_to_own_grids(z: Array, lengths: Array, out: Array, terms: Array) -> N
             code = convert(rint(load_some(z, (row, at), width - at, like) * factor), np.int32)
             total += code * code
             store_some(out, (row, at), width + width % 2 - at, convert(code, out))
-        terms[row, -2], terms[row, -1] = spacing, np.float64(spacing) ** 2 * sum_of(total)
+        terms[row, -2], terms[row, -1] = spacing, np.float64(spacing) * spacing * sum_of(total)
 
 
 class OwnGrids(Quantizer):
