@@ -32,6 +32,7 @@ STRATEGIES: dict[str, type[Strategy]] = {
         *(Float32, Int16, Int8, Projected, Cells, Cuda),
     )
 }
+_CLEARLY_LESS = 0.95  # estimates are rough, so a near tie goes to the higher hope
 _WORTH_DEDUPLICATING = 1e-3  # seconds of search, beside which a look for copies is nothing
 
 
@@ -66,7 +67,8 @@ def _cheapest(problem: Problem, kinds: list[tuple[float, type[Strategy]]]) -> Pl
             break
         if plan := kind.plan(problem, to_beat):
             cost = plan.cost(problem.request).seconds if plan.is_tried else at_best
-            best, to_beat = (plan, cost) if cost < to_beat else (best, to_beat)
+            if cost < to_beat:
+                best, to_beat = plan, _CLEARLY_LESS * cost
     assert best is not None
     return best
 

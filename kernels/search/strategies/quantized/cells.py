@@ -220,21 +220,26 @@ class Cells(Projected):
         plain = super().cost(request, survivors, components)
         columns = (cls.shortest(request) if components is None else components) or request.width
         cells, words = _cell_count(request.point_count, request.batch), -(-columns // 4)
-        homing = {
+        homed, product = request.point_count * cells, f"{BYTE_SQUARES.name} word"
+        homing: costs.Work = {
             "cell call": 1,
+            "centre word": cells * words,
             "homed row": request.point_count,
-            "homed word": request.point_count * cells * (words + 6),
+            "homed word": request.point_count * words,
+            "homed pair": homed,
+            product: homed * words,
         }
+        pairs = request.batch * (request.point_count * visited + LANES)
         own = {
             "cell round call": request.passes,
             "cell query": request.batch,
             "cell bound": request.batch * cells,
+            "cell pair": pairs,
+            "cell word": pairs * words,
         }
-        pairs = request.batch * (request.point_count * visited + LANES)
-        visiting = {"cell pair": pairs, "cell word": pairs * words}
         unsorted = costs.tiling(request, BYTE_SQUARES, words)
         kept = {unit: count for unit, count in plain.scanning.items() if unit not in unsorted}
-        return Cost(plain.building | homing, kept | own | visiting)
+        return Cost(plain.building | homing, kept | own)
 
     @classmethod
     def measure(cls, problem: Problem, quantizer: Quantizer) -> dict[str, Any]:

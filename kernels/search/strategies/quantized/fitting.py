@@ -99,11 +99,11 @@ def projections(plain: Quantizer, points: Rows, always: bool) -> Iterator[Quanti
     z = np.clip(z, -4, 4, out=z)  # outliers must not claim the components
     z -= z.mean(axis=0)
     z_padded, random = padded(z, np.float32), np.random.default_rng(0)
-    y = random.standard_normal((len(z), widths[-1]), np.float32)
+    y, variance = random.random((len(z), widths[-1]), np.float32) - 0.5, np.einsum("ij,ij", z, z)
     for _ in range(2):  # subspace iteration; every prefix of `axes` converges by itself
         axes = _orthonormal(multiply(y.T, z_padded, z.shape[1])[:, : z.shape[1]])
         y = _times(z, axes.T)
-        if not always and np.square(y).sum() < 0.5 * np.square(z).sum():
+        if not always and np.einsum("ij,ij", y, y) < 0.5 * variance:
             return
     for width in widths:
         # A random rotation evens out the columns' ranges, so that one byte scale suits them all.

@@ -1,5 +1,6 @@
 """The quantized strategies, from the longest code to the shortest."""
 
+import math
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
@@ -121,14 +122,17 @@ class Int8(Quantized):
 
     @classmethod
     def plan(cls, problem: Problem, to_beat: float) -> Plan | None:
-        best, request = None, problem.request
+        best, request, before = None, problem.request, math.inf
         for quantizer in cls.quantizers(problem):
             components = 0 if quantizer.basis is None else quantizer.columns
             if cls.cost(request, components=components).seconds >= to_beat:
                 break
             measured = cls.measure(problem, quantizer)
             cost: Callable[..., Cost] = partial(cls.cost, components=components, **measured)
-            if (seconds := cost(request).seconds) < to_beat:
+            if (seconds := cost(request).seconds) > before:
+                break  # longer codes now cost more than they exclude
+            before = seconds
+            if seconds < to_beat:
                 build = partial(cls.build_with, quantizer, problem.points, request)
                 finding = _finding(quantizer, Trial.of(problem).survivors(quantizer))
                 best, to_beat = Plan(cls, cost, build, finding), seconds
