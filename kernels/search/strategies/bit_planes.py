@@ -44,6 +44,7 @@ PANEL = 32 * _WORDS
 _MOST_WORDS = 256  # so that a panel fits the second-level cache
 _BATCH = 32  # planes added between two visits to the higher digits
 _FEW_ONES = 0.125  # as a share of the bits; fewer spare little more, since lists are padded
+_SHORT_LIST = 128  # a longer one costs more to settle after each panel than that spares
 _PER_ENTRY = 4  # plane numbers in each uint64 of a list
 
 
@@ -179,7 +180,8 @@ def _read_out(
             for digit in range(len(sums)):
                 agreement |= ((sums[digit, lane] >> bit) & 1) << digit
             offer(candidates, row, np.float64(most - agreement), first + 32 * np.int64(lane) + bit)
-    call(candidates.drain, (row, SETTLE))  # hits are dear to read out, so limits must keep up
+    if candidates.lists.room <= _SHORT_LIST:  # hits are dear to read out, so limits should keep up
+        call(candidates.drain, (row, SETTLE))
 
 
 class _Listed(NamedTuple):
@@ -278,7 +280,7 @@ class BitPlanes(Strategy):
         lists, sizes = np.empty((pairs, room), np.uint16), np.empty((pairs, 3), np.int64)
         _list_planes(words, lists, sizes, np.empty((1, room), np.uint32))
         listed = _Listed(lists.view(np.uint64), sizes, ones)
-        candidates = collector.open_for_final_scores(in_order=True)
+        candidates = collector.open_for_final_scores(in_order=True, eager=True)
         scratch = aligned_zeros((3, (2 * width + 2).bit_length(), _WORDS), np.int32)
         for piece in self.pieces(span, len(words), PANEL):
             _scan(listed, self.panels, *piece, collector.quota, candidates, scratch)
