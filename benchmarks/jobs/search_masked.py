@@ -20,6 +20,14 @@ class Masked:
     def allowed(self) -> Search:
         return replace(self.whole, points=self.whole.points[self.mask])
 
+    @property
+    def nearest(self) -> Array:
+        return self.allowed.nearest
+
+    @nearest.setter
+    def nearest(self, distances: Array) -> None:
+        self.allowed.nearest = distances
+
 
 def inputs(*sizes: int, share: float, **settings: Any) -> Masked:
     whole = search_problem.inputs(*sizes, **settings)
@@ -71,4 +79,5 @@ MASKED_SEARCH = Job(
     inputs,
     {"numba": numba_search, "numpy": numpy_search, "faiss": faiss_search},
     _is_right,
+    truth="nearest",
 )

@@ -23,10 +23,9 @@ import numpy as np
 
 from kernels.jit import helper, inline, kernel
 from kernels.runtime.arrays import Array, aligned_zeros, round_up
-from kernels.runtime.callbacks import call
 from kernels.runtime.parallel import run_all, split
 from kernels.search import costs
-from kernels.search.collectors.collector import SETTLE, Candidates, Collector, offer
+from kernels.search.collectors.collector import Candidates, Collector, offer
 from kernels.search.costs import Cost, Request
 from kernels.search.rows import Rows
 from kernels.search.strategies.strategy import Plan, Problem, Strategy
@@ -44,7 +43,6 @@ PANEL = 32 * _WORDS
 _MOST_WORDS = 256  # so that a panel fits the second-level cache
 _BATCH = 32  # planes added between two visits to the higher digits
 _FEW_ONES = 0.125  # as a share of the bits; fewer spare little more, since lists are padded
-_SHORT_LIST = 128  # a longer one costs more to settle after each panel than that spares
 _PER_ENTRY = 4  # plane numbers in each uint64 of a list
 
 
@@ -180,8 +178,6 @@ def _read_out(
             for digit in range(len(sums)):
                 agreement |= ((sums[digit, lane] >> bit) & 1) << digit
             offer(candidates, row, np.float64(most - agreement), first + 32 * np.int64(lane) + bit)
-    if candidates.lists.room <= _SHORT_LIST:  # hits are dear to read out, so limits should keep up
-        call(candidates.drain, (row, SETTLE))
 
 
 class _Listed(NamedTuple):

@@ -29,6 +29,7 @@ from kernels.tiles.microkernels import LANES
 from kernels.tiles.panels import Panels, Queries, Words, panels_of
 
 _MOST_POINTS = 1 << 14  # so that a task stays short
+_CHEAP_TO_CARRY = 2  # places: carrying through so few costs less than a mispredicted test
 _REGISTER = target.REGISTER_BYTES
 
 
@@ -37,11 +38,11 @@ def _insert(state: Any, address: int, rows: int, first_point: int, panel: int, v
     limits, (all_values, all_indices) = state
     values, indices = all_values[np.uint64(panel)], all_indices[np.uint64(panel)]
     tile = matrix_from(address, limits, count_bits(rows), LANES)
-    like = zero_bytes(values, 1, _REGISTER)
+    like, last = zero_bytes(values, 1, _REGISTER), len(values) - 1
     for row in range(len(tile)):
         for lane in range(0, LANES, shape_of(like)[1]):
             scores = load(tile, (row, lane), like)
-            if len(values) <= 2 or lane_bits(scores < load(values, (len(values) - 1, lane), like)):
+            if last < _CHEAP_TO_CARRY or lane_bits(scores < load(values, (last, lane), like)):
                 carry_through(values, indices, lane, scores, first_point + row)
 
 
