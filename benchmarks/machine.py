@@ -20,7 +20,8 @@ from kernels.simd import target
 from kernels.simd.arithmetic import fma
 from kernels.simd.block import Block
 from kernels.simd.memory import load, load_rows, store, zero_bytes
-from kernels.simd.packed import add_bits, dot_bytes
+from kernels.simd.packed import add_bits
+from kernels.tiles.microkernels import byte_products
 
 _LIBRARIES = (
     "numba",
@@ -93,11 +94,6 @@ def _multiply_add(total: Block, a: Block, b: Block) -> Block:
 
 
 @inline
-def _multiply_bytes(total: Block, a: Block, b: Block) -> Block:
-    return dot_bytes(total, a, b)
-
-
-@inline
 def _count_bits(total: Block, a: Block, b: Block) -> Block:
     return add_bits(total, total & a)  # with `b` the rows would be equal, and computed once
 
@@ -106,7 +102,7 @@ def _count_bits(total: Block, a: Block, b: Block) -> Block:
 _KINDS = {
     "float32": (_multiply_add, np.float32, 1 / 4),
     "float64": (_multiply_add, np.float64, 1 / 8),
-    "bytes": (_multiply_bytes, np.int32, 1),
+    "bytes": (byte_products, np.int32, 1),
     "bits": (_count_bits, np.int32, 8),
 }
 

@@ -94,6 +94,7 @@ def radius_search(
     ------
     MemoryError : if there are more pairs than memory holds. This is found by counting them.
     """
+    strategy = forced_strategy(strategy, "cpu")
     given, reach = given_rows("points", points), checked_radius(radius)
     return answers.within_radius(*posed(queries, given, metric, strategy), reach)
 

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kernels.runtime.arrays import one_of
 from kernels.runtime.errors import InputError
 from kernels.search.collectors.collector import PLAIN, Labels
 from kernels.search.costs import Request, seconds
@@ -50,8 +49,8 @@ def ranked(request: Request) -> list[tuple[float, type[Strategy]]]:
     return sorted(hopes, key=lambda hope: hope[0])
 
 
-def forced_strategy(name: str, request: Request) -> type[Strategy]:
-    kind = STRATEGIES[one_of("strategy", name, STRATEGIES)]
+def able_strategy(name: str, request: Request) -> type[Strategy]:
+    kind = STRATEGIES[name]
     if not kind.supports(request):
         form = "bits" if request.dtype == np.int32 else request.dtype
         found = f"are searched as {form}" if request.metric.is_tuned else "must go pair by pair"
@@ -84,7 +83,7 @@ def choose(
 ) -> Choice:
     """The cheapest way to search `batch` queries like `queries`."""
     request, labels = Request.of(batch, points.values, metric, k), PLAIN
-    kinds = [(0.0, forced_strategy(forced, request))] if forced else ranked(request)
+    kinds = [(0.0, able_strategy(forced, request))] if forced else ranked(request)
     first = kinds[0][1]
     if not (first.scores_every_fault and metric.is_tuned):
         if not are_checked:

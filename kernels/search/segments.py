@@ -126,7 +126,7 @@ class PreparedSegment(Segment):
         request = problem.request.like(len(queries.values), k)
         if request not in self._choices:
             if self.strategy:
-                planner.forced_strategy(self.strategy, request)
+                planner.able_strategy(self.strategy, request)
             problem = problem._replace(request=request)
             plans = planner.light_plans(self._prepared.plan, problem)
             plan = min(plans, key=plans.__getitem__)

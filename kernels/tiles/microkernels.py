@@ -96,7 +96,7 @@ def _bit_count(total: Block, words: Block) -> Block:
 
 
 @inline
-def _byte_products(total: Block, points: Block, queries: Block) -> Block:
+def byte_products(total: Block, points: Block, queries: Block) -> Block:
     return dot_bytes(total, points, queries)
 
 
@@ -156,7 +156,7 @@ def _in_floats(add: Any, dtype: type) -> MicroKernel:
 # |p xor q| = |p| + |q| - 2 |p and q|
 HAMMING = _in_integers("bit", _shared_bits, _bit_count, _bit_count)
 # (p - q)² = p² + q² - 2 p q
-BYTE_SQUARES = _in_integers("byte product", _byte_products, _byte_squares, _byte_squares_unbiasing)
+BYTE_SQUARES = _in_integers("byte product", byte_products, _byte_squares, _byte_squares_unbiasing)
 # |p - q| = p + q - 2 min(p, q)
 BYTE_GAPS = _in_integers("byte gap", _byte_minima, _byte_sum, _byte_sum)
 # Each code ends with two float32: its grid's spacing, and its squared length. The score's terms
