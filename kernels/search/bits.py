@@ -36,6 +36,13 @@ class Bits:
                 raise InputError(f"the words have bits set beyond the width of {width}")
         vars(self).update(words=frozen(words), width=width)
 
+    @staticmethod
+    def _unchecked(words: Array, width: int) -> "Bits":
+        """For words that were made here: reading them again costs a tenth of packing them."""
+        bits = object.__new__(Bits)
+        vars(bits).update(words=frozen(words), width=width)
+        return bits
+
     @property
     def shape(self) -> tuple[int, int]:
         return len(self.words), self.width
@@ -48,7 +55,7 @@ class Bits:
             raise IndexError("packed bits can be indexed by row only; use unpack() for columns")
         if rows is None or np.ndim(rows) > 1:
             raise IndexError("packed bits take one row, a slice, or a flat array of rows")
-        return Bits(np.atleast_2d(self.words[rows]), self.width)
+        return Bits._unchecked(np.atleast_2d(self.words[rows]), self.width)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         return np.asarray(self.unpack(), dtype)
@@ -94,4 +101,4 @@ def pack_bits(rows: ArrayLike | Bits) -> Bits:
     shares = split(count, entries.strides[0] / 8 + 8)
     if not all(run_all(lambda part: _pack(entries[part], words[part]), shares)) and not is_bool:
         refuse_entries("bits", matrix, (matrix != 0) & (matrix != 1), "be 0 or 1")
-    return Bits(words, width)
+    return Bits._unchecked(words, width)
