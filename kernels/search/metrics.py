@@ -96,6 +96,11 @@ def _unit_gap_of_bytes(a: Rows, i: int, b: Rows, j: int) -> float:
     return _gap_of_ratios(int(_byte_dot(a, i, b, j)), a, i, b, j)
 
 
+@inline
+def _block_roots(scores: Block) -> Block:
+    return sqrt(scores)
+
+
 @kernel
 def _take_roots(scores: Array) -> None:
     like, width = zeros(scores, 1, 8), scores.shape[1]
@@ -131,6 +136,7 @@ class Metric:
     add: Any = None  # `add(total, x, y)` builds the sum up, as `distance` does
     rough_add: Any = None  # the same but for the last place, and quicker
     report: Callable[[Array], Array] = _unchanged
+    report_block: Any = None  # the same in registers, where it hides in the wait for memory
     score_within: Callable[[float], float] = _unchanged  # no distance up to this has a higher one
     integer_kernel: MicroKernel | None = None
     float32_kernel: MicroKernel | None = None
@@ -165,6 +171,7 @@ METRICS = {
     "euclidean": replace(
         _SQUARED,
         report=_roots,
+        report_block=_block_roots,
         score_within=_squared,
         extended=Metric(extended.sum_of_squares, report=extended.as_roots, score_within=_squared),
     ),

@@ -106,19 +106,30 @@ def packed(
 
 
 @inline
-def _write(state: Any, address: int, rows: int, first_row: int, panel: int, visit: int) -> None:
-    (limits, out), column = state, panel * LANES
-    tile = matrix_from(address, limits, count_bits(rows), LANES)
-    for row in range(len(tile)):
-        scores = convert(load(tile, (row, 0), zeros(tile, 1, LANES)), out)
-        for line in range(0, LANES, CACHE_LINE // item_bytes(out)):
-            prefetch(out, (first_row + row, column + 4 * LANES + line))
-        store_some(out, (first_row + row, column), out.shape[1] - column, scores)
+def _as_they_are(scores: Block) -> Block:
+    return scores
 
 
-def fill_scores(codes: Words, points: Panels, micro_kernel: MicroKernel, out: Array) -> Array:
-    """`out` becomes the score of every row of codes against every point."""
+@cache
+def _writer(report: Any) -> Any:
+    @inline
+    def write(state: Any, address: int, rows: int, first_row: int, panel: int, visit: int) -> None:
+        (limits, out), column = state, panel * LANES
+        tile = matrix_from(address, limits, count_bits(rows), LANES)
+        for row in range(len(tile)):
+            scores = convert(load(tile, (row, 0), zeros(tile, 1, LANES)), out)
+            for line in range(0, LANES, CACHE_LINE // item_bytes(out)):
+                prefetch(out, (first_row + row, column + 4 * LANES + line))
+            store_some(out, (first_row + row, column), out.shape[1] - column, report(scores))
+
+    return write
+
+
+def fill_scores(
+    codes: Words, points: Panels, micro_kernel: MicroKernel, out: Array, report: Any = None
+) -> Array:
+    """`out` becomes the score of every row of codes against every point, or `report` of it."""
     queries = Queries.of(codes, micro_kernel)
-    sink = Sink.of(_write, out, queries, micro_kernel)
+    sink = Sink.of(_writer(report or _as_they_are), out, queries, micro_kernel)
     tile_loop(micro_kernel)(queries, points, panels_of(0, out.shape[1]), sink)
     return out

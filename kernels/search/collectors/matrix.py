@@ -62,10 +62,13 @@ def _in_tiles(a: Rows, b: Rows, metric: Metric, out: Array) -> Array:
     panels = packed(count, micro_kernel, lambda rows: codes(b.part(rows)), width)
 
     def fill(rows: slice) -> None:
-        block = fill_scores(codes(a.part(rows)), panels, micro_kernel, out[rows])
+        block = fill_scores(
+            codes(a.part(rows)), panels, micro_kernel, out[rows], metric.report_block
+        )
         if metric.unit_rows:  # a zero row is at a right angle to everything
             block[a.scales[rows] == 0] = block[:, b.scales == 0] = 2.0
-        metric.report(block)
+        if not metric.report_block:
+            metric.report(block)
 
     cost = count * (panels.source.pair_cost + 2)
     run_all(fill, split(len(out), cost, micro_kernel.rows, most=max(48, 2**18 // count)))
