@@ -148,7 +148,8 @@ class Index:
             rows = space.rows("points", given)
             if not len(given):
                 return
-            own = Bits(rows.values.copy(), space.width) if space.bits else np.array(given)
+            copy = np.array(given if space.extended else rows.values)
+            own = Bits(copy, space.width) if space.bits else copy
             count, prepared = self._count + len(given), sum(s.count for s in self._segments)
             is_due = count - prepared >= max(_FEW_POINTS, _SMALL_SHARE * prepared)
             if is_due or space != self._space or self._strategy:  # a forced one may refuse them

@@ -62,9 +62,8 @@ def _in_tiles(a: Rows, b: Rows, metric: Metric, out: Array) -> Array:
     panels = packed(count, micro_kernel, lambda rows: codes(b.part(rows)), width)
 
     def fill(rows: slice) -> None:
-        block = fill_scores(
-            codes(a.part(rows)), panels, micro_kernel, out[rows], metric.report_block
-        )
+        block = out[rows]
+        fill_scores(codes(a.part(rows)), panels, micro_kernel, block, metric.report_block)
         if metric.unit_rows:  # a zero row is at a right angle to everything
             block[a.scales[rows] == 0] = block[:, b.scales == 0] = 2.0
         if not metric.report_block:

@@ -22,7 +22,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kernels.jit import inline, kernel
-from kernels.runtime.arrays import Array, round_up
+from kernels.runtime.arrays import Array, recycled_empty, round_up
 from kernels.runtime.parallel import run_all, split
 from kernels.search.casting import cast
 from kernels.search.collectors.collector import Bound
@@ -120,7 +120,7 @@ class Quantizer:
         """y and |z| for each row. The length is only for rounding, so it is 0 where none occurs."""
         if self.centre is None:
             return rows.values, np.zeros(len(rows.values))
-        z, lengths = np.empty(rows.values.shape, np.float32), np.empty(len(rows.values))
+        z, lengths = recycled_empty(rows.values.shape, np.float32), np.empty(len(rows.values))
         centre = self.centre.astype(np.result_type(self.centre, rows.values), copy=False)
         _standardise(rows, centre, self.gain, self.metric.power, z, lengths)
         return (z if self.basis is None else multiply(z, self.basis, self.columns)), lengths
