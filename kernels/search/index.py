@@ -23,8 +23,8 @@ from kernels.search.segments import EXPECTED_BATCH, PreparedSegment, Segment, jo
 from kernels.search.selection.shortlist import check_k
 from kernels.search.strategies.tiled import Tiled
 
-# Added points wait for the next search, unless they are this many and this share of the others.
-_FEW_POINTS, _SMALL_SHARE = 4096, 0.25
+# Added points wait for the next search, unless they are this many, and as many as all others.
+_FEW_POINTS = 4096
 
 _indexes: "WeakSet[Index]" = WeakSet()
 
@@ -151,7 +151,7 @@ class Index:
             copy = np.array(given if space.extended else rows.values)
             own = Bits(copy, space.width) if space.bits else copy
             count, prepared = self._count + len(given), sum(s.count for s in self._segments)
-            is_due = count - prepared >= max(_FEW_POINTS, _SMALL_SHARE * prepared)
+            is_due = count - prepared >= max(_FEW_POINTS, prepared)
             if is_due or space != self._space or self._strategy:  # a forced one may refuse them
                 self._take_in([*self._waiting, own], space)
             else:
