@@ -44,7 +44,8 @@ def _compile_for_any_query(space: Space, dtype: np.dtype, is_tiled: bool) -> Non
     """What only some queries need, so that none makes a live index wait. `space` has one column."""
     for kind in (bool,) if space.bits else (np.float32, np.float64):
         queries = space.rows("queries", (np.arange(100)[:, None] / 3).astype(kind))
-    if is_tiled and dtype.char in "bBf":  # final scores turn rough if queries have to be rounded
+    # Final scores turn rough if queries must be rounded, and `Interleaved` then scans as `Tiled`.
+    if is_tiled and dtype.char in "bBf":
         points = Rows(frozen(np.arange(1000)[:, None] % 100, dtype))
         answers.k_nearest(queries, [Segment(points, space, Tiled.name)], space, 1)
 
