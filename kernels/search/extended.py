@@ -15,6 +15,7 @@ import numpy as np
 
 from kernels.jit import inline
 from kernels.runtime.arrays import EXACT_IN_FLOAT64, Array, frozen, refuse_entries
+from kernels.runtime.finite import holds_everywhere
 from kernels.runtime.parallel import run_all, split
 from kernels.search.rows import NARROW, SUM_LANES, Rows
 from kernels.simd.arithmetic import sum_of
@@ -117,7 +118,8 @@ def underflowed(a: Array, b: dict[int, Array], distances: Array, pairs_at: Pairs
     inputs_are_quicker = sum(side.size for side in sides) <= a.size + distances.size // 8 + 2048
     if inputs_are_quicker and not any(map(_has_tiny_entries, sides)):
         return _NONE
-    if distances.min(initial=1) >= SAFE_DISTANCE:
+    flat = distances.reshape(-1)
+    if holds_everywhere(lambda part: flat[part].min() >= SAFE_DISTANCE, flat.size):
         return _NONE
     rows, others = pairs_at(np.flatnonzero(distances < SAFE_DISTANCE))
     for first, part in b.items():
