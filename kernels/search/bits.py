@@ -18,7 +18,7 @@ from kernels.simd.memory import load_some, matrix_at, store_some, zeros
 
 @dataclass(frozen=True, eq=False)
 class Bits:
-    """Rows of `width` bits, as made by `pack_bits`. Index it to select rows."""
+    """Rows of `width` bits, as made by `pack_bits` or `from_packed`. Index it to select rows."""
 
     words: Array
     width: int
@@ -33,8 +33,29 @@ class Bits:
         if width % 32:
             spare = np.packbits(np.arange(32) >= width % 32).view(np.int32)
             if (words[:, -1] & spare).any():
-                raise InputError(f"the words have bits set beyond the width of {width}")
+                raise InputError(f"the rows have bits set beyond the width of {width}")
         vars(self).update(words=frozen(words), width=width)
+
+    @staticmethod
+    def from_packed(packed: ArrayLike, width: int | None = None) -> "Bits":
+        """Rows of uint8 in the order of `np.packbits`. `width` is 8 for each byte by default.
+
+        Rows of a multiple of four bytes are shared with `packed`, which must then stay as it is.
+        """
+        rows = as_matrix("packed", packed)
+        if isinstance(packed, list | tuple) and np.array_equal(rows, rows.astype(np.uint8)):
+            rows = rows.astype(np.uint8)
+        if rows.dtype != np.uint8:
+            raise InputError(
+                f"packed must hold uint8, not {rows.dtype}; view wider integers as uint8, "
+                "and give rows of 0 and 1 to pack_bits"
+            )
+        size = rows.shape[1]
+        width = 8 * size if width is None else whole_number("width", width)
+        if -(-width // 8) != size:
+            raise InputError(f"{width} bits need rows of {-(-width // 8)} bytes, not {size}")
+        padded = np.pad(rows, ((0, 0), (0, -size % 4))) if size % 4 else rows
+        return Bits(frozen(padded).view(np.int32), width)
 
     @staticmethod
     def _unchecked(words: Array, width: int) -> "Bits":

@@ -38,7 +38,7 @@ def fit_exactly(queries: Rows, dtype: np.dtype) -> bool:
 
 
 def cast(queries: Rows, points: Rows, metric: Metric) -> Cast:
-    """With `unit_rows`, byte points need queries that fit exactly. Other metrics' rows stay."""
+    """Unless the metric `is_of_gaps`, byte points need queries that fit exactly."""
     dtype = points.values.dtype
     if queries.values.dtype == dtype or not metric.is_tuned:
         return Cast(queries)
@@ -49,4 +49,6 @@ def cast(queries: Rows, points: Rows, metric: Metric) -> Cast:
     if metric.unit_rows:
         rows = Rows(rounded, np.sign(given.scales), np.full_like(given.whole_norms, -1))
         return Cast(rows, given, np.full(len(rounded), _UNIT_ERROR))
-    return Cast(Rows(rounded), given, np.linalg.norm(clipped - rounded, metric.power, axis=1))
+    if metric.is_product:  # its bounds allow for float32, and give up on what was clipped
+        return Cast(Rows(rounded), given, np.zeros(len(rounded)))
+    return Cast(Rows(rounded), given, np.linalg.norm(clipped - rounded, metric.norm, axis=1))

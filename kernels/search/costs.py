@@ -58,7 +58,7 @@ class Request(NamedTuple):
     @property
     def integers(self) -> bool:
         """Whether an integer micro-kernel gives final scores."""
-        return sums_in_int32(self.dtype, self.width) and not self.metric.unit_rows
+        return sums_in_int32(self.dtype, self.width) and self.metric.is_of_gaps
 
     @property
     def narrow(self) -> bool:

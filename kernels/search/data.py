@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kernels.jit import kernel
-from kernels.runtime.arrays import INT32_MAX, Array, frozen, one_of, refuse_entries
+from kernels.runtime.arrays import INT32_MAX, Array, frozen, refuse_entries
 from kernels.runtime.errors import InputError
 from kernels.runtime.finite import check_finite, holds_everywhere
 from kernels.runtime.parallel import run_all, split
 from kernels.search.bits import Bits, pack_bits
+from kernels.search.definitions import dot
 from kernels.search.extended import exceeds_float64, extend
-from kernels.search.metrics import BIT_METRICS, METRICS, Metric, dot
+from kernels.search.metrics import METRICS, Metric, metric_name
 from kernels.search.rows import Rows
 
 # Squares of larger numbers would overflow a float64.
@@ -122,16 +123,16 @@ class Space(NamedTuple):
 
     @staticmethod
     def of(metric: str, given: Any) -> "Space":
-        chosen = METRICS[one_of("metric", metric, METRICS)]
+        chosen = METRICS[name := metric_name(metric)]
         binary = isinstance(given, Bits) or given.dtype == bool
-        bits = metric == "hamming" or (binary and metric in BIT_METRICS)
+        bits = chosen.needs_bits or (binary and chosen.on_bits is not None)
         is_huge = bool(chosen.extended) and isinstance(given, np.ndarray) and exceeds_float64(given)
-        return Space(metric, chosen, given.shape[1], bits, is_huge)
+        return Space(name, chosen, given.shape[1], bits, is_huge)
 
     @property
     def metric(self) -> Metric:
         if self.bits:
-            return BIT_METRICS[self.name]
+            return self.on_numbers.on_bits or self.on_numbers
         return (self.extended and self.on_numbers.extended) or self.on_numbers
 
     @property

@@ -58,12 +58,18 @@ def extend(name: str, matrix: Array) -> Array:
 
 
 @inline
+def _gap(x: Array, y: Array, column: int) -> float:
+    rest = len(x) // 2 + column
+    return (x[column] - y[column]) + (x[rest] - y[rest])
+
+
+@inline
 def _sum(x: Array, y: Array, scale: float, power: int) -> float:
     """In the order of the plain sums, so that a row's distances do not depend on its company."""
     width, like, totals = len(x) // 2, zeros(x, 1, SUM_LANES), scratch(x, SUM_LANES)
     store(totals, 0, like)
     for column in range(width):
-        gap = ((x[column] - y[column]) + (x[width + column] - y[width + column])) * scale
+        gap = _gap(x, y, column) * scale
         totals[column % SUM_LANES if width > NARROW else 0] += gap * gap if power == 2 else abs(gap)
     return sum_of(load(totals, 0, like))
 
@@ -71,6 +77,14 @@ def _sum(x: Array, y: Array, scale: float, power: int) -> float:
 @inline
 def sum_of_gaps(a: Rows, i: int, b: Rows, j: int) -> float:
     return _sum(a.values[i], b.values[j], 1.0, 1)
+
+
+@inline
+def widest_gap(a: Rows, i: int, b: Rows, j: int) -> float:
+    x, y, widest = a.values[i], b.values[j], 0.0
+    for column in range(len(x) // 2):
+        widest = max(widest, abs(_gap(x, y, column)))
+    return widest
 
 
 @inline

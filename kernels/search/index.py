@@ -125,8 +125,7 @@ class Index:
         return given
 
     def _segment(self, given: Any, space: Space, first: int, is_callers: bool) -> PreparedSegment:
-        # A query cannot be rounded to bytes without changing its angle, so for cosine floats stay.
-        rows = space.unchecked_rows("points", given, compact=not space.metric.unit_rows)
+        rows = space.unchecked_rows("points", given, compact=space.metric.is_of_gaps)
         if is_callers:  # `add` has checked all others
             check_rows("points", rows)
         source = given.words if isinstance(given, Bits) else given

@@ -12,88 +12,13 @@ from typing import Any
 import numpy as np
 
 from kernels.jit import inline, kernel
-from kernels.runtime.arrays import Array
-from kernels.search import extended
-from kernels.search.rows import NARROW, SUM_LANES, Rows
-from kernels.simd.arithmetic import convert, sqrt, sum_of
+from kernels.runtime.arrays import Array, one_of
+from kernels.search import definitions, extended
+from kernels.simd.arithmetic import sqrt
 from kernels.simd.block import Block
-from kernels.simd.memory import load, load_some, store_some, zeros
-from kernels.simd.packed import add_bits
-from kernels.tiles import microkernels
-from kernels.tiles.microkernels import MicroKernel, add_fused_squares, add_gaps, add_squares
-
-
-def _summed(add: Any, dtype: Any) -> Any:
-    """The sum over two rows' columns that `add(total, x, y, *extra)` builds up in `dtype`.
-
-    The order is the same on every CPU, and nothing is fused, so float sums have the same bits
-    everywhere. Narrow float64 sums run from left to right, as a micro-kernel's do.
-    """
-    narrow = NARROW if dtype == np.float64 else 0
-
-    @inline
-    def row_sum(a: Rows, i: int, b: Rows, j: int, extra: Any = ()) -> float:
-        x, y, width = a.values, b.values, a.values.shape[1]
-        one, total = zeros(dtype, 1, 1), zeros(dtype, 1, SUM_LANES)
-        if narrow and width <= narrow:
-            for at in range(width):
-                x1, y1 = load(x, (i, at), one), load(y, (j, at), one)
-                one = add(one, convert(x1, one), convert(y1, one), *extra)
-            return np.float64(sum_of(one))
-        whole, left = width - width % SUM_LANES, width % SUM_LANES
-        for at in range(0, whole, SUM_LANES):
-            xs, ys = load(x, (i, at), total), load(y, (j, at), total)
-            total = add(total, convert(xs, total), convert(ys, total), *extra)
-        if left:
-            xs, ys = load_some(x, (i, whole), left, total), load_some(y, (j, whole), left, total)
-            total = add(total, convert(xs, total), convert(ys, total), *extra)
-        return np.float64(sum_of(total))
-
-    return row_sum
-
-
-@inline
-def _add_differing_bits(total: Block, x: Block, y: Block) -> Block:
-    return add_bits(total, x ^ y)
-
-
-@inline
-def _add_products(total: Block, x: Block, y: Block) -> Block:
-    return total + x * y
-
-
-@inline
-def _add_scaled_gaps(total: Block, x: Block, y: Block, x_scale: float, y_scale: float) -> Block:
-    return add_squares(total, x * x_scale, y * y_scale)
-
-
-dot = _summed(_add_products, np.float64)
-_byte_dot = _summed(_add_products, np.int32)
-_scaled_gaps = _summed(_add_scaled_gaps, np.float64)
-
-
-@inline
-def _gap_of_ratios(product: int, a: Rows, i: int, b: Rows, j: int) -> float:
-    """2 - 2 cos from ratios of integers, so that equal angles tie exactly."""
-    norms = max(1, np.int64(a.whole_norms[i]) * b.whole_norms[j])
-    one_plus_cosine = 1.0 + math.sqrt(product * product / norms)
-    if product <= 0:
-        return 2.0 * one_plus_cosine
-    return 2.0 * ((norms - product * product) / norms) / one_plus_cosine
-
-
-@inline
-def _unit_gap(a: Rows, i: int, b: Rows, j: int) -> float:
-    """2 - 2 cos, as the squared distance between unit vectors, which cannot cancel."""
-    if a.whole_norms[i] >= 0 and b.whole_norms[j] >= 0:
-        return _gap_of_ratios(int(dot(a, i, b, j)), a, i, b, j)
-    scales = a.scales[i], b.scales[j]
-    return _scaled_gaps(a, i, b, j, scales) if scales[0] and scales[1] else 2.0
-
-
-@inline
-def _unit_gap_of_bytes(a: Rows, i: int, b: Rows, j: int) -> float:
-    return _gap_of_ratios(int(_byte_dot(a, i, b, j)), a, i, b, j)
+from kernels.simd.memory import load_some, store_some, zeros
+from kernels.tiles import microkernels, product_bounds
+from kernels.tiles.microkernels import MicroKernel
 
 
 @inline
@@ -129,21 +54,24 @@ def _squared(radius: float) -> float:
 
 @dataclass(frozen=True, eq=False)
 class Metric:
-    """Search ranks by a *score*, `norm(a - b) ** power`; `report` makes it a distance, in place."""
+    """Search ranks by a *score*, mostly `norm(a - b) ** power`. `report` makes it a distance."""
 
     distance: Any
     byte_distance: Any = None  # the same, quicker, for rows of one integer type
     add: Any = None  # `add(total, x, y)` builds the sum up, as `distance` does
-    rough_add: Any = None  # the same but for the last place, and quicker
-    report: Callable[[Array], Array] = _unchanged
+    rough_add: Any = None  # the same but for the last place, and quicker; its lanes add up
+    report: Callable[[Array], Array] = _unchanged  # it may work in place
     report_block: Any = None  # the same in registers, where it hides in the wait for memory
     score_within: Callable[[float], float] = _unchanged  # no distance up to this has a higher one
     integer_kernel: MicroKernel | None = None
     float32_kernel: MicroKernel | None = None
     float64_kernel: MicroKernel | None = None  # on narrow rows it gives the bits of `distance`
     matrix_kernel: MicroKernel | None = None  # the same but for the last place, and quicker
-    power: int = 1
+    norm: float = 1  # its order: 1, 2 or infinity
     unit_rows: bool = False  # whether rows are scaled to length 1 first
+    is_product: bool = False  # then there is no norm, and scores have either sign
+    needs_bits: bool = False
+    on_bits: "Metric | None" = None  # the same metric, as one on packed bits
     extended: "Metric | None" = None  # the same metric, as one on extended rows
 
     @property
@@ -151,21 +79,37 @@ class Metric:
         """Otherwise nothing is known about `distance`, and its rows are always floats."""
         return self.integer_kernel is not None
 
+    @property
+    def power(self) -> int:
+        return 2 if self.norm == 2 else 1
 
+    @property
+    def is_of_gaps(self) -> bool:
+        """Whether it compares rows as they are stored, by their differences. Only then are the
+        integer kernel's scores final, and can a query be rounded to bytes at a known loss."""
+        return not (self.unit_rows or self.is_product)
+
+
+_DIFFERING_BITS = Metric(
+    definitions.differing_bits,
+    definitions.differing_bits,
+    rough_add=definitions.add_differing_bits,
+    integer_kernel=microkernels.HAMMING,
+    needs_bits=True,
+)
 _SQUARED = Metric(
-    _summed(add_squares, np.float64),
-    _summed(add_squares, np.int32),
-    add_squares,
-    add_fused_squares,
+    *definitions.SQUARES,
+    microkernels.add_squares,
+    microkernels.add_fused_squares,
     score_within=lambda radius: max(radius, extended.SAFE_DISTANCE**2),
     integer_kernel=microkernels.BYTE_SQUARES,
     float32_kernel=microkernels.FLOAT32_SQUARES,
     float64_kernel=microkernels.FLOAT64_SQUARES,
     matrix_kernel=microkernels.FUSED_FLOAT64_SQUARES,
-    power=2,
+    norm=2,
+    on_bits=_DIFFERING_BITS,
     extended=Metric(extended.sum_of_squares, report=extended.as_squares),
 )
-_differing_bits = _summed(_add_differing_bits, np.int32)
 
 METRICS = {
     "euclidean": replace(
@@ -173,43 +117,69 @@ METRICS = {
         report=_roots,
         report_block=_block_roots,
         score_within=_squared,
+        on_bits=replace(_DIFFERING_BITS, report=_roots, score_within=_squared),
         extended=Metric(extended.sum_of_squares, report=extended.as_roots, score_within=_squared),
     ),
     "sqeuclidean": _SQUARED,
     "manhattan": Metric(
-        _summed(add_gaps, np.float64),
-        _summed(add_gaps, np.int32),
-        add_gaps,
-        add_gaps,
+        *definitions.GAPS,
+        microkernels.add_gaps,
+        microkernels.add_gaps,
         integer_kernel=microkernels.BYTE_GAPS,
         float32_kernel=microkernels.FLOAT32_GAPS,
         float64_kernel=microkernels.FLOAT64_GAPS,
         matrix_kernel=microkernels.FLOAT64_GAPS,
+        on_bits=_DIFFERING_BITS,
         extended=Metric(extended.sum_of_gaps),
+    ),
+    "chebyshev": Metric(
+        *definitions.WIDEST_GAP,
+        microkernels.keep_widest_gap,
+        integer_kernel=microkernels.WIDEST_BYTE_GAP,
+        float32_kernel=microkernels.FLOAT32_WIDEST_GAP,
+        float64_kernel=microkernels.FLOAT64_WIDEST_GAP,
+        matrix_kernel=microkernels.FLOAT64_WIDEST_GAP,
+        norm=math.inf,
+        extended=Metric(extended.widest_gap),
     ),
     "cosine": replace(
         _SQUARED,
-        distance=_unit_gap,
-        byte_distance=_unit_gap_of_bytes,
+        distance=definitions.unit_gap,
+        byte_distance=definitions.unit_gap_of_bytes,
         float64_kernel=None,
         report=lambda scores: np.multiply(scores, 0.5, out=scores),
         score_within=lambda radius: 2 * radius + 1e-300,  # halving a subnormal rounds
         unit_rows=True,
+        on_bits=None,
         extended=None,
     ),
-    "hamming": Metric(
-        _differing_bits,
-        _differing_bits,
-        rough_add=_add_differing_bits,
-        report=lambda scores: scores.astype(np.int32, copy=False),
-        integer_kernel=microkernels.HAMMING,
+    "inner_product": Metric(
+        *definitions.MINUS_PRODUCT,
+        integer_kernel=product_bounds.BYTES,
+        float32_kernel=product_bounds.FLOAT32,
+        matrix_kernel=microkernels.FUSED_FLOAT64_PRODUCTS,
+        is_product=True,
+    ),
+    "hamming": replace(_DIFFERING_BITS, report=lambda scores: scores.astype(np.int32, copy=False)),
+    "jaccard": Metric(
+        definitions.differing_share,
+        definitions.differing_share,
+        integer_kernel=microkernels.JACCARD,
+        needs_bits=True,
     ),
 }
-
-# On bits these scores are all the Hamming count.
-BIT_METRICS = {
-    name: replace(
-        METRICS["hamming"], report=METRICS[name].report, score_within=METRICS[name].score_within
-    )
-    for name in ("hamming", "euclidean", "sqeuclidean", "manhattan")
+ALIASES = {
+    "l2": "euclidean",
+    "l1": "manhattan",
+    "cityblock": "manhattan",
+    "ip": "inner_product",
+    "dot": "inner_product",
+    "tanimoto": "jaccard",
 }
+
+
+def metric_name(name: str) -> str:
+    """The key in METRICS that `name` stands for."""
+    if isinstance(name, str) and name in METRICS:
+        return name
+    return ALIASES[one_of("metric", name, [*METRICS, *ALIASES])]

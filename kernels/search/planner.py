@@ -13,7 +13,7 @@ from kernels.search.data import check_rows
 from kernels.search.deduplicate import deduplicated
 from kernels.search.metrics import Metric
 from kernels.search.rows import Rows
-from kernels.search.strategies.bit_planes import BitPlanes
+from kernels.search.strategies.bit_planes import BitPlanes, SortedPlanes
 from kernels.search.strategies.cuda.strategy import Cuda
 from kernels.search.strategies.direct import Direct
 from kernels.search.strategies.exhaustive import Exhaustive
@@ -27,7 +27,7 @@ from kernels.search.strategies.tiled import Tiled
 STRATEGIES: dict[str, type[Strategy]] = {
     strategy.name: strategy
     for strategy in (
-        *(Exhaustive, Direct, Tiled, Interleaved, BitPlanes, KdTree),
+        *(Exhaustive, Direct, Tiled, Interleaved, BitPlanes, SortedPlanes, KdTree),
         *(Float32, Int16, Int8, Projected, Cells, Cuda),
     )
 }

@@ -49,7 +49,7 @@ class Segment:
         if dtype.itemsize > 1 or queries.values.dtype == dtype or not len(self.points.values):
             return self
         is_fine = np.ptp(self.points.sample(64).values.astype(np.int16)) >= _FINE_GRID
-        if (is_fine and not space.metric.unit_rows) or fit_exactly(queries, dtype):
+        if (is_fine and space.metric.is_of_gaps) or fit_exactly(queries, dtype):
             return self
         return self._twin(space, widened=True)
 

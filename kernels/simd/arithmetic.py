@@ -79,6 +79,16 @@ def maximum(builder: Any, dtype: Any, a: Any, b: Any) -> Any:
     return builder.select(_comparison(">", builder, dtype, a, b), a, b)
 
 
+def _larger_size(builder: Any, dtype: Any, a: Any, b: Any) -> Any:
+    bits = ir.VectorType(ir.IntType(dtype.bitwidth), a.type.count)
+    larger = call_generic(builder, "umax", builder.bitcast(a, bits), builder.bitcast(b, bits))
+    return builder.bitcast(larger, a.type)
+
+
+# The larger of two numbers with no sign. Their bits are compared, so NaN beats everything.
+larger_size = operation(_larger_size)
+
+
 @operation
 def magnitude(builder: Any, dtype: Any, a: Any) -> Any:
     if isinstance(dtype, types.Float):
@@ -154,6 +164,7 @@ def _across_lanes(combine: Any) -> Any:
 
 sum_of = _across_lanes(add_vectors)
 min_of = _across_lanes(minimum)
+largest_size_of = _across_lanes(_larger_size)
 
 
 def _along_rows(combine: Any) -> Any:

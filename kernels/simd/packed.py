@@ -96,6 +96,14 @@ def min_bytes(builder: Any, dtype: Any, a: Any, b: Any) -> Any:
 
 
 @operation
+def widest_byte_gaps(builder: Any, dtype: Any, widest: Any, a: Any, b: Any) -> Any:
+    """The larger of each unsigned byte of `widest` and the gap between two signed bytes."""
+    pair = _as(builder, a, 8), _as(builder, b, 8)
+    gaps = builder.sub(call_generic(builder, "smax", *pair), call_generic(builder, "smin", *pair))
+    return _as(builder, call_generic(builder, "umax", _as(builder, widest, 8), gaps), 32)
+
+
+@operation
 def add_bits(builder: Any, dtype: Any, total: Any, a: Any) -> Any:
     """`total` plus the number of set bits in each lane."""
     if target.WORD_POPCOUNT or a.type.count < _WORDS:

@@ -15,7 +15,7 @@ The loop, the packing and all that becomes of the scores follow from a `MicroKer
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -23,10 +23,18 @@ import numpy as np
 from kernels.jit import inline
 from kernels.runtime.arrays import Array
 from kernels.simd import target
-from kernels.simd.arithmetic import convert, fma, magnitude, reinterpret
+from kernels.simd.arithmetic import convert, fma, larger_size, magnitude, maximum, reinterpret
 from kernels.simd.block import Block
 from kernels.simd.memory import load, prefetch, spread
-from kernels.simd.packed import BYTE_BIAS, add_bits, add_bytes, dot_bytes, dot_halves, min_bytes
+from kernels.simd.packed import (
+    BYTE_BIAS,
+    add_bits,
+    add_bytes,
+    dot_bytes,
+    dot_halves,
+    min_bytes,
+    widest_byte_gaps,
+)
 
 LANES = 2 * target.REGISTER_BYTES // 4
 ROWS = 6 if target.REGISTERS == 32 else 4  # of two registers each, with some left for operands
@@ -47,7 +55,11 @@ class MicroKernel:
 
 
 def word_by_word(add: Any, finish: Any, trailer: int = 0) -> Any:
-    """A tile whose every lane sums one pair, with no shuffling. `trailer` words are not summed."""
+    """A tile whose every lane sums one pair, with no shuffling.
+
+    It ends with `finish(total, the points' terms, the queries' terms)`. Or, if codes end in a
+    `trailer` of so many words that are not summed, with `finish(total, panel, codes, row, word)`.
+    """
 
     @inline
     def tile(
@@ -58,11 +70,8 @@ def word_by_word(add: Any, finish: Any, trailer: int = 0) -> Any:
             prefetch(panel, (ahead, word * LANES // 4))
             total = add(total, load(panel, (word, 0), like), spread(codes, (row, word), like))
         if trailer:
-            theirs = load(panel, (end, 0), like), load(panel, (end + 1, 0), like)
-            ours = spread(codes, (row, end), like), spread(codes, (row, end + 1), like)
-        else:
-            theirs, ours = load(own, 0, like), spread(terms, row, like)
-        return finish(total, theirs, ours)
+            return finish(total, panel, codes, row, end)
+        return finish(total, load(own, 0, like), spread(terms, row, like))
 
     return tile
 
@@ -73,11 +82,23 @@ def _from_terms(total: Block, points: Block, queries: Block) -> Block:
 
 
 @inline
-def _from_scaled_terms(total: Block, points: Any, queries: Any) -> Block:
-    spacings = reinterpret(points[0]) * (-2.0 * reinterpret(queries[0]))
-    return fma(
-        convert(total, np.float32), spacings, reinterpret(points[1]) + reinterpret(queries[1])
-    )
+def _as_share_of_union(shared: Block, points: Block, queries: Block) -> Block:
+    union = points + queries - shared
+    return convert(union - shared, np.float64) / convert(maximum(union, 1), np.float64)
+
+
+@inline
+def trailing(like: Block, panel: Array, codes: Array, row: int, word: int) -> tuple[Block, Block]:
+    """A float32 from the trailers of the points, and one from those of the queries."""
+    return reinterpret(load(panel, (word, 0), like)), reinterpret(spread(codes, (row, word), like))
+
+
+@inline
+def _from_scaled_terms(total: Block, panel: Array, codes: Array, row: int, word: int) -> Block:
+    spacings = trailing(total, panel, codes, row, word)
+    squares = trailing(total, panel, codes, row, word + 1)
+    step = spacings[0] * (-2.0 * spacings[1])
+    return fma(convert(total, np.float32), step, squares[0] + squares[1])
 
 
 @inline
@@ -112,7 +133,7 @@ def _byte_squares_unbiasing(total: Block, words: Block) -> Block:
 
 
 @inline
-def _half_products(total: Block, points: Block, queries: Block) -> Block:
+def half_products(total: Block, points: Block, queries: Block) -> Block:
     return total + dot_halves(points, queries)
 
 
@@ -124,6 +145,17 @@ def _byte_minima(total: Block, points: Block, queries: Block) -> Block:
 @inline
 def _byte_sum(total: Block, words: Block) -> Block:
     return add_bytes(total, words)
+
+
+@inline
+def _byte_gaps(widest: Block, points: Block, queries: Block) -> Block:
+    return widest_byte_gaps(widest, points, queries)
+
+
+@inline
+def _widest_of_four(widest: Block, points: Block, queries: Block) -> Block:
+    low = maximum(widest & 255, widest >> 8 & 255)
+    return maximum(low, maximum(widest >> 16 & 255, widest >> 24 & 255))
 
 
 @inline
@@ -141,6 +173,16 @@ def add_gaps(total: Block, points: Block, queries: Block) -> Block:
     return total + magnitude(points - queries)
 
 
+@inline
+def keep_widest_gap(total: Block, points: Block, queries: Block) -> Block:
+    return larger_size(total, magnitude(points - queries))
+
+
+@inline
+def subtract_fused_products(total: Block, points: Block, queries: Block) -> Block:
+    return fma(-points, queries, total)
+
+
 def _in_integers(name: str, add: Any, point_term: Any, query_term: Any) -> MicroKernel:
     """`term(query) + term(point) - 2 * total`, which is exact while it fits an int32."""
     tile = word_by_word(add, _from_terms)
@@ -155,15 +197,20 @@ def _in_floats(add: Any, dtype: type) -> MicroKernel:
 
 # |p xor q| = |p| + |q| - 2 |p and q|
 HAMMING = _in_integers("bit", _shared_bits, _bit_count, _bit_count)
+# |p xor q| / |p or q|, rounded once, so that equal shares tie
+JACCARD = replace(
+    HAMMING, tile=word_by_word(_shared_bits, _as_share_of_union), score_type=np.float64
+)
 # (p - q)² = p² + q² - 2 p q
 BYTE_SQUARES = _in_integers("byte product", byte_products, _byte_squares, _byte_squares_unbiasing)
 # |p - q| = p + q - 2 min(p, q)
 BYTE_GAPS = _in_integers("byte gap", _byte_minima, _byte_sum, _byte_sum)
+WIDEST_BYTE_GAP = MicroKernel("byte gap", word_by_word(_byte_gaps, _widest_of_four))
 # Each code ends with two float32: its grid's spacing, and its squared length. The score's terms
 # take three roundings at most and add up to (|q| + |p|)², so it errs by under 2**-22 of that.
 INT16_SQUARES = MicroKernel(
     "int16",
-    word_by_word(_half_products, _from_scaled_terms, trailer=2),
+    word_by_word(half_products, _from_scaled_terms, trailer=2),
     score_type=np.float32,
     error=math.sqrt(2.0**-22),
 )
@@ -172,3 +219,6 @@ FLOAT32_GAPS = _in_floats(add_gaps, np.float32)
 FLOAT64_SQUARES = _in_floats(add_squares, np.float64)
 FUSED_FLOAT64_SQUARES = _in_floats(add_fused_squares, np.float64)
 FLOAT64_GAPS = _in_floats(add_gaps, np.float64)
+FLOAT32_WIDEST_GAP = _in_floats(keep_widest_gap, np.float32)
+FLOAT64_WIDEST_GAP = _in_floats(keep_widest_gap, np.float64)
+FUSED_FLOAT64_PRODUCTS = _in_floats(subtract_fused_products, np.float64)

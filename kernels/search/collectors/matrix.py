@@ -52,7 +52,7 @@ def collect_matrix(a: Rows, source: Source, out: Array) -> Array:
 def _in_tiles(a: Rows, b: Rows, metric: Metric, out: Array) -> Array:
     """With no limit to compare with, tiles go straight to their places."""
     (count, width), dtype = b.values.shape, b.values.dtype
-    integers = a.values.dtype == dtype and sums_in_int32(dtype, width) and not metric.unit_rows
+    integers = a.values.dtype == dtype and sums_in_int32(dtype, width) and metric.is_of_gaps
     micro_kernel = metric.integer_kernel if integers else metric.matrix_kernel
     assert micro_kernel is not None
 

@@ -15,7 +15,7 @@ from kernels.search.rows import Rows
 from kernels.search.selection.shortlist import Shortlist
 from kernels.simd.memory import item_bytes, prefetch
 
-# Every pair with NaN, infinity or an entry out of range scores above this, or NaN.
+# A pair that NaN, infinity or an entry out of range has spoilt scores beyond this, or NaN.
 SUSPECT = 1e30
 _AHEAD_BYTES = 4096  # of rows that are fetched before their turn
 
@@ -47,7 +47,7 @@ def _rescorer(own_distance: Any, given_distance: Any) -> Any:
                 score = given_distance(state.given, query, points, rows[hit])
             else:
                 score = own_distance(state.queries, query, points, rows[hit])
-            if not score < SUSPECT:
+            if not abs(score) < SUSPECT:
                 state.suspect[0] = True
                 if score != score:
                     state.suspect[1], score = True, np.inf

@@ -4,7 +4,7 @@ exhaustive    every pair, by the metric's definition
 direct        rough sums along the rows as they lie
 tiled         the tile loop (hits, seeds) on rows whose scores there are final
 interleaved   the same for few points, with a query in each lane
-bit_planes    bits, a point to each bit of a register
+bit_planes    bits, a point to each bit of a register (planes); sorted, for Jaccard distance
 kd_tree       a few columns
 quantized     the tile loop on short codes, which only exclude
 cuda          bits and bytes on a GPU

@@ -82,11 +82,11 @@ def _bound(count: int, width: int, unit_rows: bool) -> Bound:
 
 
 class Direct(Exhaustive):
-    name, needs = "direct", "one of the built-in metrics"
+    name, needs = "direct", "a Euclidean, Manhattan, cosine or Hamming metric"
 
     @classmethod
     def supports(cls, request: Request) -> bool:
-        return request.metric.is_tuned
+        return request.metric.rough_add is not None
 
     @classmethod
     def cost(cls, request: Request) -> Cost:

@@ -134,7 +134,10 @@ def _leaves_visited(count: int, width: int, k: int) -> float:
 class KdTree(Strategy):
     tree: _Tree
 
-    name, needs = "kd_tree", f"up to {NARROW} columns, and a Euclidean or Manhattan metric"
+    name, needs = (
+        "kd_tree",
+        f"up to {NARROW} columns, and Euclidean, Manhattan or Chebyshev distance",
+    )
     divisible, longest_block = False, 4096
 
     @classmethod

@@ -33,6 +33,12 @@ class _Minima(NamedTuple):
 
 
 @inline
+def _in_order(bits: Any) -> Any:
+    """Between a float32's bits and an integer that sorts as it does, either way."""
+    return bits ^ (bits >> 31 & 0x7FFFFFFF)
+
+
+@inline
 def _keep_minima(state: Any, address: int, rows: int, first: int, panel: int, visit: int) -> None:
     limits, (keys, groups, label_mask) = state
     tile, like = matrix_from(address, limits, count_bits(rows), LANES), zeros(keys, 1, LANES)
@@ -40,7 +46,7 @@ def _keep_minima(state: Any, address: int, rows: int, first: int, panel: int, vi
     labels = load(_LANE_NUMBERS, 0, like) + turn * LANES
     for row in range(len(tile)):
         rough = minimum(convert(load(tile, (row, 0), like), np.float32), _HIGHEST)
-        own, at = reinterpret(rough) & ~label_mask | labels, (first + row, group * LANES)
+        own, at = _in_order(reinterpret(rough)) & ~label_mask | labels, (first + row, group * LANES)
         store(keys, at, minimum(own, load(keys, at, like)) if turn else own)
 
 
@@ -51,7 +57,7 @@ def _offer_minima(minima: _Minima, visits: Array, k: int, candidates: Candidates
         # Only a lone group is ever folded, so a slot still tells its group.
         for slot in range(fold_minima(keys[query], groups * LANES, k)):
             turn, lane = divmod(np.uint32(keys[query, slot] & label_mask), np.uint32(LANES))
-            above = np.int32((keys[query, slot] | label_mask) + 1).view(np.float32)
+            above = np.int32(_in_order((keys[query, slot] | label_mask) + 1)).view(np.float32)
             row = visits[turn * groups + slot // LANES] * LANES + lane
             offer(candidates, query, np.float64(above) if above < _HIGHEST / 2 else np.inf, row)
         call(candidates.drain, (query, SEED))

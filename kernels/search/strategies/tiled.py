@@ -34,7 +34,7 @@ class Tiled(Strategy):
     codes: Words | Panels  # of the points, to stream or packed
 
     name = "tiled"
-    needs = f"bits, bytes or up to {NARROW} columns, and a built-in metric other than cosine"
+    needs = f"bits, bytes or up to {NARROW} columns, and a metric of their differences"
 
     @classmethod
     def supports(cls, request: Request) -> bool:

@@ -1,6 +1,7 @@
 """The tile loop on short codes, which only exclude points: whatever they let through is rescored.
 
 quantizers   the codes, and the proof that they lose no neighbour
+products     those for inner products
 fitting      a centre, a grid and principal components, from a sample
 scan         what all these strategies share
 trial        how many points a code lets through on this data

@@ -27,7 +27,7 @@ from kernels.search.rows import Rows
 from kernels.search.strategies.hits import Hits, offer_hits
 from kernels.search.strategies.quantized.quantizers import Quantizer
 from kernels.search.strategies.quantized.trial import Trial
-from kernels.search.strategies.quantized.widths import Int16, Projected
+from kernels.search.strategies.quantized.widths import NUMBERS, Int8, Projected
 from kernels.search.strategies.strategy import Problem
 from kernels.simd.arithmetic import lane_bits, lowest_bit, min_of, minimum
 from kernels.simd.memory import load, read_only, store, zeros
@@ -194,12 +194,12 @@ class Cells(Projected):
     rows: Array  # at each place
     layout: _Layout
 
-    name, needs = "cells", Int16.needs
+    name, needs = "cells", f"{NUMBERS}, and a Euclidean or cosine metric"
     divisible = False
 
     @classmethod
     def supports(cls, request: Request) -> bool:
-        return Int16.supports(request)
+        return Int8.supports(request) and request.metric.norm == 2
 
     @classmethod
     def quantizers(cls, problem: Problem) -> Iterable[Quantizer]:

@@ -10,7 +10,8 @@ from kernels.jit import kernel
 from kernels.runtime.arrays import Array
 from kernels.search.metrics import Metric
 from kernels.search.rows import Rows
-from kernels.search.strategies.quantized.quantizers import Quantizer, SharedGrid
+from kernels.search.strategies.quantized.products import FloatProducts, RoundedProducts
+from kernels.search.strategies.quantized.quantizers import OwnGrids, Quantizer, SharedGrid
 from kernels.simd.arithmetic import fma, sum_of
 from kernels.simd.memory import load_some, store_some, zeros
 from kernels.tiles.product import multiply, padded
@@ -19,8 +20,10 @@ _PROJECTED_WIDTHS = (16, 32, 64, 96, 128, 192)
 _LANES = 64
 
 
-def centred(points: Rows, metric: Metric) -> Quantizer:
-    """Centre on a median, which ignores outliers and leaves sparse data sparse."""
+def in_floats(points: Rows, metric: Metric, as_stored: bool = False) -> Quantizer:
+    """Centred on a median, which ignores outliers and leaves sparse data sparse."""
+    if as_stored or metric.is_product:
+        return (FloatProducts if metric.is_product else Quantizer)(metric, points.values.shape[1])
     values = points.sample(9).as_float64()
     centre = np.sort(values.T)[:, len(values) // 2].copy()
     spread = sorted(abs(values - centre).max(axis=1).tolist())[len(values) // 2]
@@ -31,8 +34,16 @@ def centred(points: Rows, metric: Metric) -> Quantizer:
     return Quantizer(metric, len(centre), centre, gain)
 
 
-def on_shared_grid(quantizer: Quantizer, queries: Rows, points: Rows) -> SharedGrid:
-    """`quantizer`, rounding to bytes so that about one entry in a thousand is clipped."""
+def in_int16(quantizer: Quantizer) -> Quantizer:
+    if quantizer.metric.is_product:
+        return RoundedProducts(**vars(quantizer), dtype=np.int16)
+    return OwnGrids(**vars(quantizer))
+
+
+def in_bytes(quantizer: Quantizer, queries: Rows, points: Rows) -> Quantizer:
+    """`quantizer`, rounding to a shared grid so that about one entry in a thousand is clipped."""
+    if quantizer.metric.is_product:
+        return RoundedProducts(**vars(quantizer), dtype=np.int8)
     count = min(512, 24 + 2**13 // quantizer.columns)
     y = np.concatenate([quantizer.floats(rows.sample(count))[0] for rows in (queries, points)])
     shift = y.mean(axis=0, dtype=np.float64).astype(np.float32)

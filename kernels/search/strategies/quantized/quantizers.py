@@ -43,7 +43,7 @@ _ROUNDING = 2.0**-23  # two roundings of a float32
 _TINY = 1e-12
 # Of a row on its own grid. Rounding WIDEST_BYTES columns adds under 100, so entries fit an int16
 # and products an int32.
-_CODE_LENGTH = 32_000
+CODE_LENGTH = 32_000
 
 
 class Codes(NamedTuple):
@@ -56,7 +56,7 @@ class Codes(NamedTuple):
 
 
 @inline
-def _clip(block: Block, bound: float) -> Block:
+def clip(block: Block, bound: float) -> Block:
     return minimum(maximum(block, -bound), bound)
 
 
@@ -81,7 +81,7 @@ def _standardise(
         for at in range(0, width, _LANES):
             prefetch(values, (row, at + 512))
             x = convert(load_some(values, (row, at), width - at, total), total) * scale
-            x = _clip((x - load_some(centre, at, width - at, total)) * gain, _FLOAT_CLIP)
+            x = clip((x - load_some(centre, at, width - at, total)) * gain, _FLOAT_CLIP)
             total += _powers(x, power)
             store_some(z, (row, at), width - at, convert(x, z))
         lengths[row] = _root(sum_of(total), power)
@@ -162,7 +162,7 @@ def _round_to_grid(
         total = zeros(y, 1, _LANES)
         for at in range(0, width, _LANES):
             x = load_some(y, (row, at), width - at, total) - load_some(shift, at, width - at, total)
-            x = _clip(x * scale, 127.0)
+            x = clip(x * scale, 127.0)
             total += _powers(x - rint(x), power)
             store_some(out, (row, at), out.shape[1] - at, convert(convert(rint(x), np.int32), out))
         # This loop's own roundings: 0.2% in a sum of WIDEST_BYTES terms, and two in each x, which
@@ -185,6 +185,8 @@ class SharedGrid(Quantizer):
         (y, lengths), errors = self.floats(rows), np.empty(len(rows.values))
         codes = np.empty((len(y), round_up(self.columns, 4)), np.int8)
         _round_to_grid(y, self.shift, self.scale, self.metric.power, codes, errors)
+        if self.metric.norm == math.inf:  # the widest error, not their sum
+            errors.fill(0.5 + 1e-4)
         return Codes(codes.view(np.int32), errors, lengths)
 
 
@@ -192,7 +194,7 @@ class SharedGrid(Quantizer):
 def _round_to_own_grids(z: Array, lengths: Array, out: Array, terms: Array) -> None:
     width, like = z.shape[1], zeros(z, 1, _LANES)
     for row in range(len(z)):
-        spacing = np.float32(lengths[row] / _CODE_LENGTH if lengths[row] > _TINY / 4 else 0)
+        spacing = np.float32(lengths[row] / CODE_LENGTH if lengths[row] > _TINY / 4 else 0)
         factor, total = 1 / spacing if spacing else 0, zeros(np.int32, 1, _LANES)
         for at in range(0, width, _LANES):
             code = convert(rint(load_some(z, (row, at), width - at, like) * factor), np.int32)
@@ -213,8 +215,8 @@ class OwnGrids(Quantizer):
 
     @property
     def rho(self) -> float:
-        """Half a step in every column, and two roundings of a number up to _CODE_LENGTH."""
-        return 0.51 * math.sqrt(self.width) / _CODE_LENGTH + self.micro_kernel.error
+        """Half a step in every column, and two roundings of a number up to CODE_LENGTH."""
+        return 0.51 * math.sqrt(self.width) / CODE_LENGTH + self.micro_kernel.error
 
     def encode(self, rows: Rows) -> Codes:
         z, lengths = self.floats(rows)

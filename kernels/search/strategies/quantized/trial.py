@@ -14,7 +14,7 @@ from kernels.search.costs import Request, Work
 from kernels.search.rows import Rows
 from kernels.search.schedule import Source
 from kernels.search.strategies.quantized import fitting
-from kernels.search.strategies.quantized.quantizers import Quantizer, SharedGrid
+from kernels.search.strategies.quantized.quantizers import Quantizer
 from kernels.search.strategies.quantized.scan import Quantized
 from kernels.search.strategies.strategy import Problem
 from kernels.tiles.loop import fill_scores
@@ -44,9 +44,9 @@ class Trial:
         self._request, self.points = problem.request, problem.points
         queries = problem.queries if len(problem.queries.values) else problem.points
         self._queries = cast(queries.sample(512), problem.points, self._request.metric).rows
-        self.centred = fitting.centred(problem.points, self._request.metric)
-        self._more = fitting.projections(self.centred, problem.points, always=problem.is_forced)
-        self._projected: list[SharedGrid] = []
+        self.in_floats = fitting.in_floats(problem.points, self._request.metric)
+        self._more = fitting.projections(self.in_floats, problem.points, always=problem.is_forced)
+        self._projected: list[Quantizer] = []
         self._outcomes: dict[Quantizer, _Outcome] = {}
 
     @staticmethod
@@ -57,14 +57,14 @@ class Trial:
         return problem.findings[Trial]
 
     @lazy
-    def in_bytes(self) -> SharedGrid:
-        return fitting.on_shared_grid(self.centred, self._queries, self.points)
+    def in_bytes(self) -> Quantizer:
+        return fitting.in_bytes(self.in_floats, self._queries, self.points)
 
-    def projected(self) -> Iterator[SharedGrid]:
+    def projected(self) -> Iterator[Quantizer]:
         """From the shortest code to the longest, each fitted when it is first asked for."""
         yield from self._projected
         for quantizer in self._more:
-            self._projected.append(fitting.on_shared_grid(quantizer, self._queries, self.points))
+            self._projected.append(fitting.in_bytes(quantizer, self._queries, self.points))
             yield self._projected[-1]
 
     @lazy
@@ -103,6 +103,7 @@ class Trial:
         fill_scores(codes.as_words(micro_kernel), encoded.codes, micro_kernel, scores)
         limits = (slope * distances + slack) ** power
         # Among more points the k-th is nearer, but rounding still blurs as many.
-        within, blurred = (limits >= scores.T).mean(), (slack**power >= scores.T).mean()
+        within = (limits >= scores.T).mean()
+        blurred = 0 if quantizer.metric.is_product else (slack**power >= scores.T).mean()
         outcome = _Outcome(limits, float(max(within * worth, blurred * count)))
         return self._outcomes.setdefault(quantizer, outcome)

@@ -12,14 +12,14 @@ from kernels.search.costs import Cost, Request
 from kernels.search.data import WIDEST_BYTES
 from kernels.search.rows import Rows
 from kernels.search.strategies.quantized import fitting
-from kernels.search.strategies.quantized.quantizers import OwnGrids, Quantizer
+from kernels.search.strategies.quantized.quantizers import Quantizer
 from kernels.search.strategies.quantized.scan import Quantized, quantized_cost, sifting
 from kernels.search.strategies.quantized.trial import Trial, trying
 from kernels.search.strategies.strategy import Plan, Problem
 from kernels.tiles.microkernels import INT16_SQUARES
 from kernels.tiles.panels import Words
 
-_NUMBERS = f"up to {WIDEST_BYTES:,} columns of numbers"
+NUMBERS = f"up to {WIDEST_BYTES:,} columns of numbers"
 _WORTH_A_TRIAL = 10  # times its own cost
 
 
@@ -53,9 +53,9 @@ class Float32(Quantized):
 
     @classmethod
     def build(cls, points: Rows, request: Request) -> "Float32":
+        quantizer = fitting.in_floats(points, request.metric, as_stored=cls.is_light(request))
         if not cls.is_light(request):
-            return cls.encoded(points, fitting.centred(points, request.metric))
-        quantizer = Quantizer(request.metric, request.width)
+            return cls.encoded(points, quantizer)
         micro_kernel = quantizer.micro_kernel
         codes = Words.of(points.values, micro_kernel)
         return cls(points, request.metric, micro_kernel, codes, quantizer)
@@ -64,11 +64,11 @@ class Float32(Quantized):
 class Int16(Quantized):
     """It excludes nearly as much as float32 does, on all but extreme data."""
 
-    name, needs = "int16", f"{_NUMBERS}, and a Euclidean or cosine metric"
+    name, needs = "int16", f"{NUMBERS}, and a Euclidean, cosine or inner product metric"
 
     @classmethod
     def supports(cls, request: Request) -> bool:
-        return Int8.supports(request) and request.metric.power == 2
+        return Int8.supports(request) and (request.metric.norm == 2 or request.metric.is_product)
 
     @classmethod
     def cost(cls, request: Request, survivors: float = 0) -> Cost:
@@ -80,7 +80,7 @@ class Int16(Quantized):
         is_short = cls.cost(request).seconds < _WORTH_A_TRIAL * costs.seconds(trying(request))
         if is_short and Trial not in problem.findings:
             return super().plan(problem, to_beat)
-        quantizer = OwnGrids(**vars(Trial.of(problem).centred))
+        quantizer = fitting.in_int16(Trial.of(problem).in_floats)
         survivors = Trial.of(problem).survivors(quantizer)
         build = partial(cls.encoded, problem.points, quantizer)
         return Plan(
@@ -89,11 +89,11 @@ class Int16(Quantized):
 
     @classmethod
     def build(cls, points: Rows, request: Request) -> "Int16":
-        return cls.encoded(points, OwnGrids(**vars(fitting.centred(points, request.metric))))
+        return cls.encoded(points, fitting.in_int16(fitting.in_floats(points, request.metric)))
 
 
 class Int8(Quantized):
-    name, needs = "int8", f"{_NUMBERS}, and a built-in metric"
+    name, needs = "int8", f"{NUMBERS}, and a built-in metric"
     needs_a_trial, optimism = True, 1.15  # a trial can only raise its cost
 
     @classmethod
@@ -154,7 +154,8 @@ class Projected(Int8):
 
     @classmethod
     def supports(cls, request: Request) -> bool:
-        return Int16.supports(request) and bool(fitting.projected_widths(request.width))
+        is_wide = bool(fitting.projected_widths(request.width))
+        return Int8.supports(request) and request.metric.norm == 2 and is_wide
 
     @classmethod
     def shortest(cls, request: Request) -> int:
