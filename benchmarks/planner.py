@@ -23,7 +23,7 @@ import kernels
 from experiments.runner.timing import duration, steady_times
 from kernels.runtime.arrays import Array
 from kernels.search import costs
-from kernels.search.functions import posed
+from kernels.search.arguments import posed
 
 _MOST_PRODUCTS, _MOST_ENTRIES, _MOST_RESULTS = 3e11, 5e7, 1e6
 _HOPELESS = 6  # times the best estimate: such a strategy is timed only if that is quick

@@ -19,13 +19,15 @@ from experiments.runner.contest import (
 from experiments.runner.report import Report, errors_text, table
 from kernels.images.distortion import SHORTLIST
 from kernels.runtime.errors import InputError
+from kernels.search.metrics import ALIASES
 
 
 def add_flags(parser: Parser) -> Parser:
     add = parser.add_argument
     add("--k", type=number(int, 1), nargs="+", default=[3], help="one or more, from one search (3)")
     add("--ties", choices=["lowest", "nearest"], default="lowest", help="who wins a tied vote")
-    add("--metric", choices=["euclidean", "distortion"], default="euclidean")
+    metrics = ["euclidean", "distortion"]
+    add("--metric", type=lambda name: ALIASES.get(name, name), choices=metrics, default=metrics[0])
     add("--shortlist", type=number(int, 1), default=SHORTLIST, help=f"for distortion ({SHORTLIST})")
     add("--device", choices=["cpu", "cuda"], default="cpu", help="for Numba (cpu)")
     add("--trials", action="store_true", help="print the answer and the truth for every digit")

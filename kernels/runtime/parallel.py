@@ -4,6 +4,7 @@ Kernels release the GIL, so plain threads run them in parallel. Unlike Numba's `
 this survives `fork` and concurrent callers, and Ctrl-C gets in between two tasks.
 """
 
+import itertools
 import os
 import threading
 from collections import deque
@@ -11,13 +12,15 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from kernels.runtime.arrays import whole_number
 from kernels.runtime.resources import default_threads
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
+# Is told the share of some work that is done, on the thread that asked for the work.
+Progress: TypeAlias = Callable[[float], object] | None
 
 # A second thread pays for itself from about this many vector instructions.
 WORTH_A_THREAD = 500_000
@@ -124,3 +127,22 @@ def run_all(function: Callable[[Task], Result], tasks: Iterable[Task]) -> list[R
     finally:
         job.tasks.clear()
         _limit.reset(token)
+
+
+def run_with_progress(
+    function: Callable[[Task], Result], tasks: list[Task], progress: Progress
+) -> list[Result]:
+    """`run_all`, for tasks of about one size."""
+    if progress is None:
+        return run_all(function, tasks)
+    caller, finished = threading.get_ident(), itertools.count(1)
+
+    def counted(task: Task) -> Result:
+        result, share = function(task), next(finished) / len(tasks)
+        if share < 1 and threading.get_ident() == caller:
+            progress(share)
+        return result
+
+    results = run_all(counted, tasks)
+    progress(1.0)
+    return results

@@ -14,7 +14,7 @@ from kernels.runtime.errors import InputError
 _SCALARS = int, float, str, np.generic
 
 
-def _is_a(values: Any, module: str, kind: str) -> bool:
+def is_a(values: Any, module: str, kind: str) -> bool:
     """Nothing can be of a library's type unless that library has been imported."""
     return isinstance(values, getattr(sys.modules.get(module), kind, ()))
 
@@ -28,7 +28,7 @@ def unwrapped(name: str, values: Any) -> Any:
         return values
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         raise InputError(f"{name} has masked entries; fill or drop them first")
-    is_tensor = _is_a(values, "torch", "Tensor")
+    is_tensor = is_a(values, "torch", "Tensor")
     from_sparse_library = "sparse" in type(values).__module__.split(".")
     if from_sparse_library or (is_tensor and "sparse" in str(values.layout)):
         raise InputError(f"{name} is sparse, and only dense arrays are supported")
@@ -88,7 +88,7 @@ def as_array(name: str, values: ArrayLike) -> Array:
     if type(values) is np.ndarray and values.dtype.kind in "biuf":
         return values
     given = unwrapped(name, values)
-    array = _from_frame(given) if _is_a(given, "pandas", "DataFrame") else _as_numpy(name, given)
+    array = _from_frame(given) if is_a(given, "pandas", "DataFrame") else _as_numpy(name, given)
     if array.dtype == object:
         return _unboxed(name, array)
     if array.dtype.kind in "biuf":

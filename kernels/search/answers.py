@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from kernels.runtime.arrays import Array
+from kernels.runtime.parallel import Progress
 from kernels.search.collectors.matrix import all_distances
 from kernels.search.collectors.radius import Pairs, by_query, pairs_within
 from kernels.search.collectors.top_k import nearest
@@ -25,7 +26,7 @@ def _in_doubt(
     queries: Rows, suited: list[Segment], space: Space, distances: Array, pairs_at: PairsAt
 ) -> Array:
     """The queries whose squares have underflowed, so that they must be searched again, extended."""
-    if space.metric.power != 2 or not space.metric.extended:
+    if not space.metric.can_underflow:
         return _NONE
     points = {segment.first: segment.points.values for segment in suited}
     return underflowed(queries.values, points, distances, pairs_at)
@@ -37,28 +38,43 @@ def _extended(queries: Rows, rows: Array, space: Space) -> tuple[Rows, Space]:
 
 
 def k_nearest(
-    queries: Rows, segments: Sequence[Segment], space: Space, k: int, mask: Array | None = None
+    queries: Rows,
+    segments: Sequence[Segment],
+    space: Space,
+    k: int,
+    mask: Array | None = None,
+    progress: Progress = None,
+    as_scores: bool = False,
 ) -> tuple[Array, Array]:
     suited = [segment.suiting(queries, space) for segment in segments]
-    scores, indices = nearest(queries, _sources(queries, suited, k, mask), space.metric, k)
-    distances = space.metric.report(scores)
+    scores, indices = nearest(
+        queries, _sources(queries, suited, k, mask), space.metric, k, progress
+    )
+    distances = scores if as_scores else space.metric.report(scores)
     rows = _in_doubt(queries, suited, space, distances, lambda at: (at // k, indices.take(at)))
     if len(rows):
         asked, wider = _extended(queries, rows, space)
-        distances[rows], indices[rows] = k_nearest(asked, segments, wider, k, mask)
+        distances[rows], indices[rows] = k_nearest(asked, segments, wider, k, mask, None, as_scores)
     return distances, indices
 
 
-def _pairs(
-    queries: Rows, segments: Sequence[Segment], space: Space, radius: float, mask: Array | None
+def near_pairs(
+    queries: Rows,
+    segments: Sequence[Segment],
+    space: Space,
+    radius: float,
+    mask: Array | None = None,
+    progress: Progress = None,
 ) -> list[Pairs]:
     suited = [segment.suiting(queries, space) for segment in segments]
-    found = pairs_within(queries, _sources(queries, suited, 0, mask), space.metric, radius)
+    found = pairs_within(
+        queries, _sources(queries, suited, 0, mask), space.metric, radius, progress
+    )
     doubts = [_in_doubt(queries, suited, space, part.distances, part.at) for part in found]
     if not len(rows := np.unique(np.concatenate([_NONE, *doubts]))):
         return found
     asked, wider = _extended(queries, rows, space)
-    again = _pairs(asked, segments, wider, radius, mask)
+    again = near_pairs(asked, segments, wider, radius, mask)
     kept = [part.without(rows) for part in found]
     return kept + [part._replace(queries=rows[part.queries]) for part in again]
 
@@ -69,15 +85,15 @@ def within_radius(
     space: Space,
     radius: float,
     mask: Array | None = None,
+    progress: Progress = None,
 ) -> tuple[Array, Array, Array]:
-    found = _pairs(queries, segments, space, radius, mask)
-    distances, indices, offsets = by_query(found, len(queries.values), radius)
-    return distances.astype(space.distance_type, copy=False), indices, offsets
+    found = near_pairs(queries, segments, space, radius, mask, progress)
+    return by_query(found, len(queries.values), radius, space.distance_type)
 
 
 def matrix(a: Rows, b: Rows, space: Space) -> Array:
     distances, count = all_distances(a, b, space.metric, space.distance_type), len(b.values)
-    if space.metric.power == 2 and space.metric.extended:
+    if space.metric.can_underflow:
         rows = underflowed(a.values, {0: b.values}, distances, lambda at: np.divmod(at, count))
         if len(rows):
             asked, wider = _extended(a, rows, space)

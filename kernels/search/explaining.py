@@ -6,10 +6,9 @@ from numpy.typing import ArrayLike
 
 from kernels.runtime.arrays import one_of
 from kernels.runtime.errors import InputError
-from kernels.search.arguments import given_rows
+from kernels.search.arguments import given_rows, posed
 from kernels.search.bits import Bits
 from kernels.search.data import check_rows
-from kernels.search.functions import posed
 from kernels.search.index import Index
 from kernels.search.selection.shortlist import check_k
 

@@ -1,31 +1,26 @@
 """Searches of points that are used once."""
 
-from collections.abc import Sequence
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 from kernels.runtime.arrays import Array
 from kernels.runtime.errors import InputError
+from kernels.runtime.parallel import Progress
 from kernels.search import answers
-from kernels.search.arguments import checked_radius, forced_strategy, given_points, given_rows
+from kernels.search.arguments import (
+    checked_progress,
+    checked_radius,
+    forced_strategy,
+    given_points,
+    given_rows,
+    point_count,
+    posed,
+)
 from kernels.search.bits import Bits
+from kernels.search.blocks import questions, walk_for
 from kernels.search.data import Space
-from kernels.search.rows import Rows
-from kernels.search.segments import Segment
+from kernels.search.metrics import METRICS, metric_name
 from kernels.search.selection.shortlist import check_k
-
-
-def posed(
-    queries: ArrayLike | Bits, points: Any, metric: str, strategy: str | None
-) -> tuple[Rows, Sequence[Segment], Space]:
-    """Whole numbers are searched as bytes, if they fit and both sides hold nothing else."""
-    given = given_rows("queries", queries, strategy)
-    space = Space.of(metric, points).including("queries", given)
-    asked = space.rows("queries", given, compact=True)
-    stored = space.unchecked_rows("points", points, compact=asked.values.dtype == np.uint8)
-    return asked, [Segment(stored, space, strategy)] if len(points) else [], space
 
 
 def knn(
@@ -36,26 +31,33 @@ def knn(
     device: str = "cpu",
     *,
     strategy: str | None = None,
+    progress: Progress = None,
 ) -> tuple[Array, Array]:
     """The `k` points nearest to each query, exactly.
 
     Parameters
     ----------
-    queries, points : two-dimensional arrays of real numbers, or results of `pack_bits`
+    queries, points : two-dimensional arrays of real numbers, or `Bits`. Points in a memory map or
+        a Dask array are searched block by block, so they need not fit in memory.
     k : how many neighbours
-    metric : "euclidean", "sqeuclidean", "manhattan", "cosine" or "hamming"
+    metric : "euclidean", "sqeuclidean", "manhattan", "chebyshev", "cosine", "inner_product" (whose
+        distance is minus the product), or on bits "hamming" or "jaccard"
     device : "cpu", or "cuda" for bits and for bytes with Euclidean distance
     strategy : a way to search, in place of the one that `explain` tells. It changes only the time.
+    progress : is called now and then, on this thread, with the share that is done, and last with
+        1.0. If it raises an exception, the search ends with that.
 
     Returns
     -------
     distances, indices : (queries, k) arrays, each row ordered by distance, then by index.
         Distances are float64; Hamming counts are int32.
     """
-    strategy = forced_strategy(strategy, device)
+    strategy, progress = forced_strategy(strategy, device), checked_progress(progress)
     given = given_points(points, strategy)
-    k = check_k(k, len(given), "points")
-    return answers.k_nearest(*posed(queries, given, metric, strategy), k)
+    k = check_k(k, point_count(given), "points")
+    if walk := walk_for(given):
+        return walk(questions.Nearest(queries, given, metric, strategy, k), given, progress)
+    return answers.k_nearest(*posed(queries, given, metric, strategy), k, progress=progress)
 
 
 def knn_self(
@@ -65,11 +67,14 @@ def knn_self(
     device: str = "cpu",
     *,
     strategy: str | None = None,
+    progress: Progress = None,
 ) -> tuple[Array, Array]:
     """As `knn(points, points, k)`, but no row is its own neighbour. Its duplicates are."""
-    count = len(given_points(points, forced_strategy(strategy, device)))
-    k = check_k(k, count - 1, "other points")
-    distances, indices = knn(points, points, k + 1, metric, device, strategy=strategy)
+    given = given_rows("points", points, forced_strategy(strategy, device))
+    k = check_k(k, point_count(given) - 1, "other points")
+    distances, indices = knn(
+        given, given, k + 1, metric, device, strategy=strategy, progress=progress
+    )
     own = indices == np.arange(len(indices))[:, None]
     own[:, -1] |= ~own.any(axis=1)  # earlier duplicates crowded the row itself out
     return distances[~own].reshape(-1, k), indices[~own].reshape(-1, k)
@@ -82,6 +87,7 @@ def radius_search(
     metric: str = "euclidean",
     *,
     strategy: str | None = None,
+    progress: Progress = None,
 ) -> tuple[Array, Array, Array]:
     """Every point whose distance from a query, as `knn` would give it, is at most `radius`.
 
@@ -94,16 +100,22 @@ def radius_search(
     ------
     MemoryError : if there are more pairs than memory holds. This is found by counting them.
     """
-    strategy = forced_strategy(strategy, "cpu")
-    given, reach = given_rows("points", points), checked_radius(radius)
-    return answers.within_radius(*posed(queries, given, metric, strategy), reach)
+    strategy, progress = forced_strategy(strategy, "cpu"), checked_progress(progress)
+    given, reach = (
+        given_points(points, strategy),
+        checked_radius(radius, METRICS[metric_name(metric)]),
+    )
+    if walk := walk_for(given):
+        return walk(questions.Within(queries, given, metric, strategy, reach), given, progress)
+    return answers.within_radius(*posed(queries, given, metric, strategy), reach, progress=progress)
 
 
 def pairwise_distances(
-    a: ArrayLike | Bits, b: ArrayLike | Bits, metric: str = "euclidean"
+    a: ArrayLike | Bits, b: ArrayLike | Bits | None = None, metric: str = "euclidean"
 ) -> Array:
-    """The distance from every row of `a` to every row of `b`, with the metrics of `knn`."""
-    left, right = given_rows("a", a), given_rows("b", b)
+    """The distance from every row of `a` to every row of `b`, or of `a`; metrics as in `knn`."""
+    left = given_rows("a", a)
+    right = left if b is None else given_rows("b", b)
     if left.shape[1] != right.shape[1]:
         raise InputError(f"a has {left.shape[1]} columns, but b has {right.shape[1]}")
     space = Space.of(metric, left).including("b", right)

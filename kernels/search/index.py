@@ -12,8 +12,15 @@ from numpy.typing import ArrayLike
 
 from kernels.runtime.arrays import Array, frozen
 from kernels.runtime.errors import InputError
+from kernels.runtime.parallel import Progress
 from kernels.search import answers
-from kernels.search.arguments import checked_mask, checked_radius, forced_strategy, given_rows
+from kernels.search.arguments import (
+    checked_mask,
+    checked_progress,
+    checked_radius,
+    forced_strategy,
+    given_rows,
+)
 from kernels.search.bits import Bits
 from kernels.search.costs import Request
 from kernels.search.data import Space, check_rows
@@ -189,7 +196,12 @@ class Index:
         return space.rows("queries", given), segments, space, allowed
 
     def search(
-        self, queries: ArrayLike | Bits, k: int, mask: ArrayLike | None = None
+        self,
+        queries: ArrayLike | Bits,
+        k: int,
+        mask: ArrayLike | None = None,
+        *,
+        progress: Progress = None,
     ) -> tuple[Array, Array]:
         """The same as `knn(queries, points, k, metric, device)`.
 
@@ -199,16 +211,22 @@ class Index:
         asked, segments, space, allowed = self._posed(queries, mask)
         if allowed is not None:
             check_k(k, int(np.count_nonzero(allowed)), "points that the mask allows")
-        found = answers.k_nearest(asked, segments, space, k, allowed)
+        found = answers.k_nearest(asked, segments, space, k, allowed, checked_progress(progress))
         self._check_file()
         return found
 
     def search_radius(
-        self, queries: ArrayLike | Bits, radius: float, mask: ArrayLike | None = None
+        self,
+        queries: ArrayLike | Bits,
+        radius: float,
+        mask: ArrayLike | None = None,
+        *,
+        progress: Progress = None,
     ) -> tuple[Array, Array, Array]:
         """The same as `radius_search(queries, points, radius, metric)`; `mask` as in `search`."""
         self._refuse_gpu("search_radius")
         asked, segments, space, allowed = self._posed(queries, mask)
-        found = answers.within_radius(asked, segments, space, checked_radius(radius), allowed)
+        reach, progress = checked_radius(radius, space.metric), checked_progress(progress)
+        found = answers.within_radius(asked, segments, space, reach, allowed, progress)
         self._check_file()
         return found

@@ -1,5 +1,6 @@
 """Points that stay in their file, as a read-only memory map."""
 
+import mmap
 import os
 import time
 import weakref
@@ -11,6 +12,13 @@ import numpy as np
 from kernels.runtime.errors import InputError
 
 _CLOCK_TICK = 0.02  # seconds within which two writes may get the same time stamp
+
+
+def is_mapped(array: Any) -> bool:
+    """Whether it is a view of a memory map of any kind."""
+    while isinstance(array, np.ndarray | memoryview):
+        array = array.base if isinstance(array, np.ndarray) else array.obj
+    return isinstance(array, mmap.mmap)
 
 
 class MappedFile:

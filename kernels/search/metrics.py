@@ -84,6 +84,11 @@ class Metric:
         return 2 if self.norm == 2 else 1
 
     @property
+    def can_underflow(self) -> bool:
+        """Then tiny scores are taken again, extended."""
+        return self.norm == 2 and self.extended is not None
+
+    @property
     def is_of_gaps(self) -> bool:
         """Whether it compares rows as they are stored, by their differences. Only then are the
         integer kernel's scores final, and can a query be rounded to bytes at a known loss."""

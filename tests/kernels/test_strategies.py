@@ -8,11 +8,11 @@ import pytest
 import kernels
 from kernels.jit import inline
 from kernels.search import planner
+from kernels.search.arguments import posed
 from kernels.search.collectors import collector, top_k
 from kernels.search.collectors.matrix import collect_matrix
 from kernels.search.costs import Request
 from kernels.search.data import Space
-from kernels.search.functions import posed
 from kernels.search.metrics import METRICS
 from kernels.search.strategies.quantized.quantizers import Quantizer
 from kernels.simd.arithmetic import convert

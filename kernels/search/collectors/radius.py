@@ -11,7 +11,7 @@ import numpy as np
 from kernels.jit import inline, kernel
 from kernels.runtime.arrays import Array
 from kernels.runtime.lazy import lazy
-from kernels.runtime.parallel import run_all, split
+from kernels.runtime.parallel import Progress, run_all, run_with_progress, split
 from kernels.runtime.resources import spare_bytes
 from kernels.search.collectors.collector import Collector
 from kernels.search.metrics import Metric
@@ -76,7 +76,7 @@ class Radius(Collector):
         return count, Pairs(queries[:count].copy(), points[:count].copy(), distances)
 
 
-class _Budget:
+class Budget:
     """Counts the pairs of all tasks, and foresees from them how much room the next one needs."""
 
     def __init__(self, queries: int, radius: float) -> None:
@@ -106,11 +106,11 @@ class _Budget:
 
 
 def pairs_within(
-    queries: Rows, sources: list[Source], metric: Metric, radius: float
+    queries: Rows, sources: list[Source], metric: Metric, radius: float, progress: Progress
 ) -> list[Pairs]:
     """Every pair within `radius`, and perhaps a few that are just beyond it."""
     numbers, limit = np.arange(len(queries.values)), metric.score_within(radius)
-    budget, tasks = _Budget(len(numbers), radius), schedule(queries, sources, 0)
+    budget, tasks = Budget(len(numbers), radius), schedule(queries, sources, 0)
 
     def search(task: Task, room: int) -> tuple[int, Pairs | None]:
         count, pairs = collect(Radius(metric, limit, room), queries.part(task.rows), task).finish()
@@ -122,7 +122,7 @@ def pairs_within(
         budget.spend(count, size)
         return count, pairs
 
-    attempts = run_all(attempt, tasks)
+    attempts = run_with_progress(attempt, tasks, progress)
     again = [(task, n) for task, (n, pairs) in zip(tasks, attempts, strict=True) if pairs is None]
     return [pairs for _, pairs in attempts + run_all(lambda job: search(*job), again) if pairs]
 
@@ -146,7 +146,9 @@ def _sort_runs(distances: Array, indices: Array, offsets: Array) -> None:
         put_in_order(distances[first:], indices[first:], count, 0, count)
 
 
-def by_query(found: list[Pairs], count: int, radius: float) -> tuple[Array, Array, Array]:
+def by_query(
+    found: list[Pairs], count: int, radius: float, dtype: type
+) -> tuple[Array, Array, Array]:
     """The distances, indices and offsets of the pairs within `radius`."""
     found = [pairs._replace(distances=pairs.distances.astype(float, copy=False)) for pairs in found]
     offsets = np.zeros(count + 1, np.int64)
@@ -160,4 +162,4 @@ def by_query(found: list[Pairs], count: int, radius: float) -> tuple[Array, Arra
     run_all(
         lambda rows: _sort_runs(distances, indices, offsets[rows.start : rows.stop + 1]), shares
     )
-    return distances[:total], indices[:total], offsets
+    return distances[:total].astype(dtype, copy=False), indices[:total], offsets

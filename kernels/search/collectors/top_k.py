@@ -5,7 +5,7 @@ import numpy as np
 from kernels.jit import inline, kernel
 from kernels.runtime.arrays import Array
 from kernels.runtime.lazy import lazy
-from kernels.runtime.parallel import run_all
+from kernels.runtime.parallel import Progress, run_with_progress
 from kernels.search.collectors.collector import FINISH, SEED, Collector
 from kernels.search.metrics import Metric
 from kernels.search.rows import Rows
@@ -72,7 +72,7 @@ class TopK(Collector):
             own = out if out and not self._rankings else _blank(self._count, self.k)
             _copy_best(self.kept.values, self.kept.indices, *own)
             self._rankings.append(own)
-        ranking = _merged(self._rankings, self.k)
+        ranking = merged(self._rankings, self.k)
         if out and ranking is not out:
             out[0][:], out[1][:] = ranking
         return ranking
@@ -82,7 +82,7 @@ def _blank(count: int, k: int) -> Ranking:
     return np.empty((count, k)), np.empty((count, k), np.int64)
 
 
-def _merged(rankings: list[Ranking], k: int) -> Ranking:
+def merged(rankings: list[Ranking], k: int) -> Ranking:
     """Rankings of earlier points come first, so a stable sort keeps ties in order."""
     if len(rankings) == 1:
         return rankings[0]
@@ -92,7 +92,9 @@ def _merged(rankings: list[Ranking], k: int) -> Ranking:
     return scores.take(places), indices.take(places)
 
 
-def nearest(queries: Rows, sources: list[Source], metric: Metric, k: int) -> Ranking:
+def nearest(
+    queries: Rows, sources: list[Source], metric: Metric, k: int, progress: Progress = None
+) -> Ranking:
     """The scores and indices of each query's k nearest."""
     count, tasks = len(queries.values), schedule(queries, sources, k)
 
@@ -101,7 +103,7 @@ def nearest(queries: Rows, sources: list[Source], metric: Metric, k: int) -> Ran
         return collect(TopK(metric, len(block.values), k), block, task)
 
     if tasks and tasks[0].rows is tasks[-1].rows:  # all have every query, and a share of points
-        return _merged(run_all(lambda task: run(task).finish(), tasks), k)
+        return merged(run_with_progress(lambda task: run(task).finish(), tasks, progress), k)
     scores, indices = _blank(count, k)
 
     def fill(task: Task) -> None:
@@ -110,5 +112,5 @@ def nearest(queries: Rows, sources: list[Source], metric: Metric, k: int) -> Ran
         else:
             scores[task.rows], indices[task.rows] = run(task).finish()
 
-    run_all(fill, tasks)
+    run_with_progress(fill, tasks, progress)
     return scores, indices

@@ -1,0 +1,102 @@
+"""An estimator's rows, searched by the kernels with scikit-learn's meaning of each metric."""
+
+from typing import Any
+
+import numpy as np
+
+import kernels
+from kernels.runtime.arrays import Array, compilable
+from kernels.runtime.errors import InputError
+from kernels.runtime.finite import check_finite
+from kernels.runtime.parallel import run_all, split
+from kernels.search.arguments import checked_radius
+from kernels.search.bits import Bits
+from kernels.search.data import LARGEST
+from kernels.search.metrics import METRICS
+
+
+class _IndexOfOwnRows(kernels.Index):
+    def _kept(self, values: Array) -> Array:
+        return values  # they are the estimator's own copy already
+
+
+def own_copy(rows: Array) -> Array:
+    """Checked while each part is in cache. scikit-learn's own check is several times slower."""
+    copy, is_float = np.empty(rows.shape, rows.dtype), rows.dtype.kind == "f"
+
+    def fill(part: slice) -> None:
+        copy[part] = rows[part]
+        if is_float:
+            check_finite("X", compilable(copy[part]), LARGEST)
+
+    try:
+        run_all(fill, split(len(rows), rows.strides[0] / 4, most=1 + 2**20 // rows.strides[0]))
+    except InputError:
+        check_finite("X", compilable(rows), LARGEST)  # for the entry's place among all rows
+    return copy
+
+
+def as_compared(rows: Array, metric: str) -> Array | Bits | None:
+    """None for the Hamming distance of categories, which the kernels lack."""
+    if not METRICS[metric].needs_bits:
+        return rows
+    if rows.dtype.kind == "f":
+        check_finite("X", compilable(rows), LARGEST)
+    try:
+        return kernels.pack_bits(rows if metric == "hamming" else rows != 0)
+    except InputError:
+        return None
+
+
+class FittedRows:
+    """One batch is quickest without an index. A second call suggests that more will come."""
+
+    def __init__(self, rows: Array | Bits, metric: str, device: str) -> None:
+        self.rows, self.metric, self.device = rows, metric, device
+        self._index: kernels.Index | None = None
+        self._was_searched = False
+
+    def _index_if_due(self) -> kernels.Index | None:
+        if self._was_searched and self._index is None:
+            self._index = _IndexOfOwnRows(self.rows, self.metric, self.device)
+        self._was_searched = True
+        return self._index
+
+    def _as_reported(self, distances: Array) -> Array:
+        return distances / self.rows.shape[1] if self.metric == "hamming" else distances
+
+    def nearest(self, queries: Array | Bits | None, k: int) -> tuple[Array, Array]:
+        """With no queries, those of each row but itself."""
+        if queries is None:
+            distances, indices = kernels.knn_self(self.rows, k, self.metric, self.device)
+        elif index := self._index_if_due():
+            distances, indices = index.search(queries, k)
+        else:
+            distances, indices = kernels.knn(queries, self.rows, k, self.metric, self.device)
+        return self._as_reported(distances), indices
+
+    def within(self, queries: Array | Bits | None, radius: Any) -> tuple[Array, Array, Array]:
+        """As `radius_search`. There may be a radius for each query."""
+        asked = self.rows if queries is None else queries
+        is_plain = queries is not None and not np.ndim(radius) and self.metric != "hamming"
+        reach = np.max(radius) if np.ndim(radius) else radius
+        if self.metric == "hamming":  # a share, which is held to the radius below
+            reach = checked_radius(reach, METRICS[self.metric]) * self.rows.shape[1] + 0.5
+        if index := self._index_if_due():
+            distances, indices, offsets = index.search_radius(asked, reach)
+        else:
+            distances, indices, offsets = kernels.radius_search(
+                asked, self.rows, reach, self.metric
+            )
+        if is_plain:
+            return distances, indices, offsets
+        distances, owners = self._as_reported(distances), owners_of(offsets)
+        kept = distances <= np.broadcast_to(radius, len(asked))[owners]
+        if queries is None:
+            kept &= indices != owners
+        return distances[kept], indices[kept], np.r_[0, kept.cumsum()][offsets]
+
+
+def owners_of(offsets: Array) -> Array:
+    """The query of each pair that a radius search found."""
+    return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))

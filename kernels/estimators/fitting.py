@@ -1,0 +1,36 @@
+"""What all the estimators do with their input."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+from numpy.typing import ArrayLike
+from scipy.sparse import issparse
+from sklearn.utils.validation import validate_data
+
+from kernels.runtime.arrays import Array
+from kernels.runtime.reading import unrounded, unwrapped
+
+
+def all_or_nothing(fit: Callable[..., Any]) -> Any:
+    """A fit that fails or is interrupted leaves the estimator as it was."""
+
+    @wraps(fit)
+    def guarded(estimator: Any, *arguments: Any, **named: Any) -> Any:
+        before = dict(vars(estimator))
+        try:
+            return fit(estimator, *arguments, **named)
+        except BaseException:
+            estimator.__dict__ = before
+            raise
+
+    return guarded
+
+
+def readable(X: ArrayLike) -> Any:
+    """scikit-learn takes sparse input, or has its own words against it."""
+    return X if issparse(X) else unwrapped("X", X)
+
+
+def checked_rows(estimator: Any, X: ArrayLike) -> Array:
+    return unrounded(X, validate_data(estimator, readable(X), reset=False))

@@ -1,0 +1,223 @@
+"""Mixins that put the kernels' search under scikit-learn's neighbours classes.
+
+scikit-learn still does the fitting, as for brute force. So any query that the kernels do not serve,
+or that is wrong, goes to its own method, and gets its answer or its error.
+"""
+
+import math
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from itertools import pairwise
+from numbers import Integral, Real
+from typing import Any, Self
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from joblib import effective_n_jobs
+from scipy.sparse import csr_array, csr_matrix, issparse
+from sklearn import config_context, get_config, neighbors
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import assert_all_finite
+from sklearn.utils.validation import check_is_fitted
+
+import kernels
+from kernels.estimators.fitted_rows import FittedRows, as_compared, own_copy
+from kernels.estimators.fitting import all_or_nothing, checked_rows, readable
+from kernels.runtime.arrays import Array
+from kernels.runtime.errors import InputError
+from kernels.runtime.reading import as_labels, unrounded
+from kernels.search.metrics import ALIASES, METRICS
+
+_MINKOWSKI = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
+_HINTS = "auto", "ball_tree", "kd_tree"
+_FITTED_ALREADY = BaseEstimator, neighbors.KDTree, neighbors.BallTree
+# Kept outside the estimators, which predicting must not change and pickles should not double.
+_fitted: WeakKeyDictionary[Any, FittedRows] = WeakKeyDictionary()
+
+
+def _is_matrix(X: Any) -> bool:
+    return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "biuf"
+
+
+@contextmanager
+def _standing_in(estimator: Any, parameters: dict[str, Any]) -> Iterator[None]:
+    own = {name: getattr(estimator, name) for name in parameters}
+    vars(estimator).update(parameters)
+    try:
+        yield
+    finally:
+        vars(estimator).update(own)
+
+
+class Searching(BaseEstimator):
+    _kernel_metric: str | None = None  # once fitted, if the kernels serve its rows
+
+    def _metric_of_parameters(self) -> str | None:
+        metric, extra = self.metric, self.metric_params or {}
+        if not isinstance(metric, str) or not isinstance(extra, dict):
+            return None
+        if metric == "minkowski" and extra.keys() <= {"p"}:
+            power = extra.get("p", self.p)
+            return _MINKOWSKI.get(power) if isinstance(power, Real) else None
+        if extra:
+            return None
+        return metric if metric in METRICS else (ALIASES | {"infinity": "chebyshev"}).get(metric)
+
+    @property
+    def _device(self) -> str:
+        return "cpu"
+
+    @all_or_nothing
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """As in scikit-learn, but the rows are copied."""
+        if isinstance(self, ClassifierMixin) and y is not None and not issparse(y):
+            as_labels("y", y)
+        given = readable(X), readable(y)
+        is_rows = not (issparse(X) or isinstance(X, _FITTED_ALREADY))
+        self._kernel_metric = metric = self._metric_of_parameters() if is_rows else None
+        if metric:
+            with _standing_in(self, self._stand_ins(metric)), config_context(assume_finite=True):
+                super().fit(*given)
+            if isinstance(self, RegressorMixin):
+                assert_all_finite(self._y, input_name="y")
+            self._hold(own_copy(unrounded(X, self._fit_X)), metric)
+            if (rows := as_compared(self._fit_X, metric)) is not None:
+                _fitted[self] = FittedRows(rows, metric, self._device)
+                return self
+        self._kernel_metric = None
+        self._refuse_gpu()
+        return super().fit(*given)
+
+    def _stand_ins(self, metric: str) -> dict[str, Any]:
+        """Parameters under which scikit-learn builds no tree, and refuses nothing that we serve."""
+        stand_ins: dict[str, Any] = {"metric": "euclidean"} if self.metric != "minkowski" else {}
+        if self.algorithm in _HINTS:
+            stand_ins["algorithm"] = "brute"
+        if METRICS[metric].is_product and isinstance(self.radius, Real):
+            stand_ins["radius"] = abs(self.radius)
+        return stand_ins
+
+    def _fit(self, X: Any, y: Any = None) -> Self:
+        """On plain arrays scikit-learn's checks find nothing, and take longer than a small search."""
+        classifies = isinstance(self, ClassifierMixin)
+        is_plain = self._kernel_metric and not self.metric_params and _is_matrix(X)
+        if is_plain and (classifies or isinstance(self, RegressorMixin)):
+            kinds = "biu" if classifies else "biuf"
+            is_plain = type(y) is np.ndarray and y.shape == (len(X),) and y.dtype.kind in kinds
+        if not is_plain:
+            return super()._fit(X, y)
+        vars(self).pop("feature_names_in_", None)
+        self._y = y
+        if classifies:
+            (self.classes_, self._y), self.outputs_2d_ = np.unique(y, return_inverse=True), False
+        self._hold(X, self._kernel_metric)
+        return self
+
+    def _hold(self, rows: Array, metric: Any) -> None:
+        """The state that scikit-learn's brute force needs, if a query is left to it."""
+        self._fit_X, self._fit_method, self._tree, self._kernel_metric = rows, "brute", None, metric
+        self.n_samples_fit_, self.n_features_in_ = rows.shape
+        is_known = self.metric != "minkowski" and self.metric in neighbors.VALID_METRICS["brute"]
+        self.effective_metric_ = self.metric if is_known else metric
+        self.effective_metric_params_: dict[str, Any] = {}
+
+    def _refuse_gpu(self) -> None:
+        if self._device != "cpu":
+            raise InputError('device="cuda" needs dense bits or bytes, and a metric of kernels.knn')
+
+    def _posed(self, X: Any) -> tuple[FittedRows, Any] | None:
+        """What to search and its queries, unless this is left to scikit-learn."""
+        metric = self._kernel_metric
+        if metric and not issparse(X):
+            fitted = _fitted.get(self)
+            if not fitted or (fitted.metric, fitted.device) != (metric, self._device):
+                rows: Any = as_compared(self._fit_X, metric)
+                fitted = _fitted[self] = FittedRows(rows, metric, self._device)
+            if X is None:
+                return fitted, None
+            if (queries := as_compared(self._queries(X), metric)) is not None:
+                return fitted, queries
+        check_is_fitted(self)
+        self._refuse_gpu()
+        return None
+
+    def _queries(self, X: Any) -> Array:
+        """scikit-learn's checks would take longer than a search for one row does."""
+        is_plain = _is_matrix(X) and not hasattr(self, "feature_names_in_")
+        return X if is_plain and X.shape[1] == self.n_features_in_ else checked_rows(self, X)
+
+    def _threads(self) -> AbstractContextManager[None]:
+        return kernels.threads(effective_n_jobs(self.n_jobs)) if self.n_jobs else nullcontext()
+
+
+class KSearching(Searching):
+    def _nearest(self, X: Any, k: Any) -> tuple[Array, Array] | None:
+        is_in_range = isinstance(k, Integral) and 0 < int(k) <= getattr(
+            self, "n_samples_fit_", 0
+        ) - (X is None)
+        if not (is_in_range and (posed := self._posed(X))):
+            return None
+        with self._threads():
+            return posed[0].nearest(posed[1], int(k))
+
+    def kneighbors(
+        self, X: Any = None, n_neighbors: Any = None, return_distance: bool = True
+    ) -> Any:
+        """As in scikit-learn. Equal distances go to the earlier row."""
+        if found := self._nearest(X, self.n_neighbors if n_neighbors is None else n_neighbors):
+            return found if return_distance else found[1]
+        return super().kneighbors(X, n_neighbors, return_distance)
+
+
+class RadiusSearching(Searching):
+    def _within(self, X: Any, radius: Any) -> tuple[Array, Array, Array] | None:
+        if not (posed := self._posed(X)):
+            return None
+        with self._threads():
+            return posed[0].within(posed[1], self.radius if radius is None else radius)
+
+    def _graph(self, X: Any, radius: Any, by_distance: bool) -> Any:
+        if not (found := self._within(X, radius)):
+            return None
+        kind = csr_array if get_config().get("sparse_interface") == "sparray" else csr_matrix
+        graph = kind(found, (len(found[2]) - 1, self.n_samples_fit_))
+        if not by_distance:
+            graph.sort_indices()
+        return graph
+
+    def radius_neighbors(
+        self,
+        X: Any = None,
+        radius: Any = None,
+        return_distance: bool = True,
+        sort_results: bool = False,
+    ) -> Any:
+        """As in scikit-learn. Neighbours come by index, or with `sort_results` by distance."""
+        graph = (
+            self._graph(X, radius, sort_results) if return_distance or not sort_results else None
+        )
+        if graph is None:
+            return super().radius_neighbors(X, radius, return_distance, sort_results)
+
+        def by_query(flat: Array) -> Array:
+            runs = (flat[first:stop] for first, stop in pairwise(graph.indptr.tolist()))
+            return np.fromiter(runs, object, graph.shape[0])
+
+        indices = by_query(graph.indices.astype(np.intp))
+        return (by_query(graph.data), indices) if return_distance else indices
+
+    def radius_neighbors_graph(
+        self,
+        X: Any = None,
+        radius: Any = None,
+        mode: str = "connectivity",
+        sort_results: bool = False,
+    ) -> Any:
+        """As in scikit-learn, which would take the answer apart by query and join it again."""
+        is_known, by_distance = mode in ("connectivity", "distance"), mode == "distance"
+        graph = self._graph(X, radius, sort_results and by_distance) if is_known else None
+        if graph is None:
+            return super().radius_neighbors_graph(X, radius, mode, sort_results)
+        if not by_distance:
+            graph.data.fill(1)
+        return graph

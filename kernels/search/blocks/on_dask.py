@@ -1,0 +1,83 @@
+"""A task searches each block, and a tree of tasks merges them. Dask reruns any that are lost."""
+
+from itertools import accumulate
+from typing import Any
+
+import dask
+import numpy as np
+from dask.callbacks import Callback
+
+from kernels.runtime.parallel import Progress, thread_count, threads
+from kernels.search.blocks.questions import Question
+
+_FAN_IN = 8
+# A search's own overhead is about that of copying so many bytes: once, and for each neighbour.
+_BYTES_PER_CALL, _BYTES_PER_NEIGHBOUR = 1 << 22, 1000
+_MOST_JOINED_BYTES = 1 << 26
+
+
+def _in_blocks(points: Any, question: Question) -> Any:
+    """Of whole rows. Chunks are joined while that takes less time than searching them apart."""
+    overhead = _BYTES_PER_CALL + _BYTES_PER_NEIGHBOUR * question.k * len(question.queries)
+    count = max(1, round(points.nbytes / min(overhead, _MOST_JOINED_BYTES)))
+    sizes = np.array(points.chunks[0])
+    middles = sizes.cumsum() - sizes / 2
+    joined = np.bincount((middles * count / max(1, len(points))).astype(int), sizes).astype(int)
+    rows = tuple(joined[joined > 0].tolist()) or (0,)
+    return points.rechunk((rows, -1), method="tasks")
+
+
+def _search(question: Question, block: Any, first: int, thread_limit: int) -> Any:
+    with threads(thread_limit):
+        return question.search(block, first)
+
+
+def _merge(question: Question, *parts: Any) -> Any:
+    return question.merge(list(parts))
+
+
+def _mark(part: Any) -> None:
+    """Shows that a block is done, with no hold on its answer."""
+
+
+def _computed(whole: Any, parts: list[Any], client: Any, progress: Progress) -> Any:
+    if progress is None:
+        return whole.compute()
+    marks, finished = [dask.delayed(_mark)(part) for part in parts], set()
+    keys = {mark.key for mark in marks}
+
+    def note(key: Any, *_: Any) -> None:
+        if key in keys:
+            finished.add(key)
+            progress(len(finished) / len(keys))
+
+    if client is None:
+        with Callback(posttask=note):
+            return dask.compute(whole, *marks)[0]
+    from dask.distributed import as_completed
+
+    result, *marked = client.compute([whole, *marks])
+    try:
+        for future, _ in as_completed(marked, with_results=True):
+            note(future.key)
+        return result.result()
+    finally:
+        client.cancel([result, *marked])
+
+
+def answer(question: Question, points: Any, progress: Progress) -> Any:
+    scheduler, blocks = dask.base.get_scheduler(collections=[points]), _in_blocks(points, question)
+    # Tasks in this process share its pool. Other processes have a task running on each core.
+    is_here = scheduler in (dask.threaded.get, dask.local.get_sync)
+    asked, limit = dask.delayed(question, traverse=False), thread_count() if is_here else 1
+    starts = accumulate(blocks.chunks[0], initial=0)
+    level = parts = [
+        dask.delayed(_search)(asked, block, first, limit)
+        for block, first in zip(blocks.to_delayed().flat, starts, strict=False)
+    ]
+    while len(level) > 1:
+        groups = (level[at : at + _FAN_IN] for at in range(0, len(level), _FAN_IN))
+        level = [dask.delayed(_merge)(asked, *group) for group in groups]
+    return question.finish(
+        _computed(level[0], parts, getattr(scheduler, "__self__", None), progress)
+    )
