@@ -98,7 +98,7 @@ class Searching(BaseEstimator):
         return stand_ins
 
     def _fit(self, X: Any, y: Any = None) -> Self:
-        """On plain arrays scikit-learn's checks find nothing, and take longer than a small search."""
+        """On plain arrays scikit-learn's checks find nothing, and outlast a small search."""
         classifies = isinstance(self, ClassifierMixin)
         is_plain = self._kernel_metric and not self.metric_params and _is_matrix(X)
         if is_plain and (classifies or isinstance(self, RegressorMixin)):

@@ -20,7 +20,7 @@ CACHE_LINE = 64
 INT32_MAX = 2**31 - 1
 EXACT_IN_FLOAT64 = 2**53  # every whole number up to this size
 
-_FEW_BYTES, _CHUNK_BYTES = 1 << 16, 1 << 21
+_FEW_BYTES, _CHUNK_BYTES = 1 << 16, 1 << 22
 _spare_chunks: deque[mmap.mmap] = deque(maxlen=64)
 
 

@@ -10,7 +10,8 @@ from kernels.search.collectors.matrix import all_distances
 from kernels.search.collectors.radius import Pairs, by_query, pairs_within
 from kernels.search.collectors.top_k import nearest
 from kernels.search.data import Space
-from kernels.search.extended import PairsAt, underflowed
+from kernels.search.extended import SAFE_DISTANCE, SAFE_SCORE, PairsAt, underflowed
+from kernels.search.metrics import Metric
 from kernels.search.rows import Rows
 from kernels.search.schedule import Source
 from kernels.search.segments import Segment
@@ -23,18 +24,41 @@ def _sources(queries: Rows, suited: list[Segment], k: int, mask: Array | None) -
 
 
 def _in_doubt(
-    queries: Rows, suited: list[Segment], space: Space, distances: Array, pairs_at: PairsAt
+    queries: Rows, suited: list[Segment], space: Space, found: Array, safe: float, pairs_at: PairsAt
 ) -> Array:
     """The queries whose squares have underflowed, so that they must be searched again, extended."""
     if not space.metric.can_underflow:
         return _NONE
     points = {segment.first: segment.points.values for segment in suited}
-    return underflowed(queries.values, points, distances, pairs_at)
+    return underflowed(queries.values, points, found, safe, pairs_at)
 
 
 def _extended(queries: Rows, rows: Array, space: Space) -> tuple[Rows, Space]:
     wider = space._replace(extended=True)
     return wider.rows("queries", queries.values[rows]), wider
+
+
+def best_scores(
+    queries: Rows,
+    segments: Sequence[Segment],
+    space: Space,
+    k: int,
+    mask: Array | None = None,
+    progress: Progress = None,
+    ceilings: Array | None = None,
+) -> tuple[Array, Array, Metric]:
+    """As `nearest`, and the metric that can report all these scores."""
+    suited = [segment.suiting(queries, space) for segment in segments]
+    sources = _sources(queries, suited, k, mask)
+    scores, indices = nearest(queries, sources, space.metric, k, progress, ceilings)
+    rows = _in_doubt(
+        queries, suited, space, scores, SAFE_SCORE, lambda at: (at // k, indices.take(at))
+    )
+    if not len(rows):
+        return scores, indices, space.metric
+    asked, wider = _extended(queries, rows, space)
+    scores[rows], indices[rows], _ = best_scores(asked, segments, wider, k, mask)
+    return scores, indices, wider.metric
 
 
 def k_nearest(
@@ -44,18 +68,9 @@ def k_nearest(
     k: int,
     mask: Array | None = None,
     progress: Progress = None,
-    as_scores: bool = False,
 ) -> tuple[Array, Array]:
-    suited = [segment.suiting(queries, space) for segment in segments]
-    scores, indices = nearest(
-        queries, _sources(queries, suited, k, mask), space.metric, k, progress
-    )
-    distances = scores if as_scores else space.metric.report(scores)
-    rows = _in_doubt(queries, suited, space, distances, lambda at: (at // k, indices.take(at)))
-    if len(rows):
-        asked, wider = _extended(queries, rows, space)
-        distances[rows], indices[rows] = k_nearest(asked, segments, wider, k, mask, None, as_scores)
-    return distances, indices
+    scores, indices, metric = best_scores(queries, segments, space, k, mask, progress)
+    return metric.report(scores), indices
 
 
 def near_pairs(
@@ -70,7 +85,9 @@ def near_pairs(
     found = pairs_within(
         queries, _sources(queries, suited, 0, mask), space.metric, radius, progress
     )
-    doubts = [_in_doubt(queries, suited, space, part.distances, part.at) for part in found]
+    doubts = [
+        _in_doubt(queries, suited, space, part.distances, SAFE_DISTANCE, part.at) for part in found
+    ]
     if not len(rows := np.unique(np.concatenate([_NONE, *doubts]))):
         return found
     asked, wider = _extended(queries, rows, space)
@@ -94,7 +111,9 @@ def within_radius(
 def matrix(a: Rows, b: Rows, space: Space) -> Array:
     distances, count = all_distances(a, b, space.metric, space.distance_type), len(b.values)
     if space.metric.can_underflow:
-        rows = underflowed(a.values, {0: b.values}, distances, lambda at: np.divmod(at, count))
+        rows = underflowed(
+            a.values, {0: b.values}, distances, SAFE_DISTANCE, lambda at: np.divmod(at, count)
+        )
         if len(rows):
             asked, wider = _extended(a, rows, space)
             distances[rows] = matrix(asked, wider.rows("b", b.values), wider)

@@ -22,6 +22,7 @@ from kernels.simd.arithmetic import sum_of
 from kernels.simd.memory import load, scratch, store, zeros
 
 SAFE_DISTANCE = 1e-140  # beside its square, whatever underflows is less than one rounding
+SAFE_SCORE = SAFE_DISTANCE * SAFE_DISTANCE
 _SAFE_ENTRY = SAFE_DISTANCE * EXACT_IN_FLOAT64  # a safe distance from every other float64
 _MAGNIFIER = 2.0**600  # gives the least float64 a square, and the safe distance a finite one
 _SPARE_BITS = 64 - 53
@@ -90,7 +91,7 @@ def widest_gap(a: Rows, i: int, b: Rows, j: int) -> float:
 @inline
 def sum_of_squares(a: Rows, i: int, b: Rows, j: int) -> float:
     total = _sum(a.values[i], b.values[j], 1.0, 2)
-    if total >= SAFE_DISTANCE * SAFE_DISTANCE:
+    if total >= SAFE_SCORE:
         return total
     return -1 / _sum(a.values[i], b.values[j], _MAGNIFIER, 2)
 
@@ -121,8 +122,10 @@ def _not_copies(a: Array, rows: Array, b: Array, others: Array) -> list[Array]:
     return run_all(differing, split(len(rows), 4 * width, most=1 + _ENTRIES_AT_ONCE // width))
 
 
-def underflowed(a: Array, b: dict[int, Array], distances: Array, pairs_at: PairsAt) -> Array:
-    """The rows of `a` with a distance too small to trust, to a row of `b` that is not their copy.
+def underflowed(
+    a: Array, b: dict[int, Array], distances: Array, safe: float, pairs_at: PairsAt
+) -> Array:
+    """The rows of `a` with a distance or score under `safe` to a row of `b` that is no copy.
 
     `b` comes in parts, each under the number of its first row.
     """
@@ -133,9 +136,9 @@ def underflowed(a: Array, b: dict[int, Array], distances: Array, pairs_at: Pairs
     if inputs_are_quicker and not any(map(_has_tiny_entries, sides)):
         return _NONE
     flat = distances.reshape(-1)
-    if holds_everywhere(lambda part: flat[part].min() >= SAFE_DISTANCE, flat.size):
+    if holds_everywhere(lambda part: flat[part].min() >= safe, flat.size):
         return _NONE
-    rows, others = pairs_at(np.flatnonzero(distances < SAFE_DISTANCE))
+    rows, others = pairs_at(np.flatnonzero(distances < safe))
     for first, part in b.items():
         own = (others >= first) & (others < first + len(part))
         found += _not_copies(a, rows[own], part, others[own] - first)

@@ -106,7 +106,7 @@ _SQUARED = Metric(
     *definitions.SQUARES,
     microkernels.add_squares,
     microkernels.add_fused_squares,
-    score_within=lambda radius: max(radius, extended.SAFE_DISTANCE**2),
+    score_within=lambda radius: max(radius, extended.SAFE_SCORE),
     integer_kernel=microkernels.BYTE_SQUARES,
     float32_kernel=microkernels.FLOAT32_SQUARES,
     float64_kernel=microkernels.FLOAT64_SQUARES,

@@ -19,6 +19,7 @@ from kernels.search.strategies.direct import Direct
 from kernels.search.strategies.exhaustive import Exhaustive
 from kernels.search.strategies.interleaved import Interleaved
 from kernels.search.strategies.kd_tree import KdTree
+from kernels.search.strategies.quantized.by_length import ByLength
 from kernels.search.strategies.quantized.cells import Cells
 from kernels.search.strategies.quantized.widths import Float32, Int8, Int16, Projected
 from kernels.search.strategies.strategy import Plan, Problem, Strategy
@@ -28,7 +29,7 @@ STRATEGIES: dict[str, type[Strategy]] = {
     strategy.name: strategy
     for strategy in (
         *(Exhaustive, Direct, Tiled, Interleaved, BitPlanes, SortedPlanes, KdTree),
-        *(Float32, Int16, Int8, Projected, Cells, Cuda),
+        *(Float32, Int16, Int8, Projected, Cells, ByLength, Cuda),
     )
 }
 _CLEARLY_LESS = 0.95  # estimates are rough, so a near tie goes to the higher hope

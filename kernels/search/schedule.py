@@ -15,7 +15,7 @@ from kernels.tiles.microkernels import LANES, ROWS
 from kernels.tiles.panels import BLOCK_BYTES
 
 _FEW_QUERIES, _LEAST_BLOCK = 48, 96
-_MOST_RESULTS = 1 << 16  # that one task holds and sorts, in lists that recycled scratch can hold
+_MOST_RESULTS = 1 << 16  # that one task holds and sorts
 
 AnyCollector = TypeVar("AnyCollector", bound=Collector)
 

@@ -7,24 +7,25 @@ import dask
 import numpy as np
 from dask.callbacks import Callback
 
+from kernels.runtime.arrays import round_up
 from kernels.runtime.parallel import Progress, thread_count, threads
 from kernels.search.blocks.questions import Question
 
 _FAN_IN = 8
 # A search's own overhead is about that of copying so many bytes: once, and for each neighbour.
 _BYTES_PER_CALL, _BYTES_PER_NEIGHBOUR = 1 << 22, 1000
-_MOST_JOINED_BYTES = 1 << 26
+_JOINED_BYTES = 1 << 27
 
 
-def _in_blocks(points: Any, question: Question) -> Any:
-    """Of whole rows. Chunks are joined while that takes less time than searching them apart."""
-    overhead = _BYTES_PER_CALL + _BYTES_PER_NEIGHBOUR * question.k * len(question.queries)
-    count = max(1, round(points.nbytes / min(overhead, _MOST_JOINED_BYTES)))
+def _in_blocks(points: Any, question: Question, workers: int) -> Any:
+    """Of whole rows. Chunks are joined if that takes less time than searching them apart."""
     sizes = np.array(points.chunks[0])
-    middles = sizes.cumsum() - sizes / 2
-    joined = np.bincount((middles * count / max(1, len(points))).astype(int), sizes).astype(int)
-    rows = tuple(joined[joined > 0].tolist()) or (0,)
-    return points.rechunk((rows, -1), method="tasks")
+    overhead = _BYTES_PER_CALL + _BYTES_PER_NEIGHBOUR * question.k * len(question.queries)
+    if 0 < points.nbytes < overhead * len(sizes):
+        count = round_up(-(-points.nbytes // _JOINED_BYTES), workers)
+        middles = sizes.cumsum() - sizes / 2
+        sizes = np.bincount((middles * count / len(points)).astype(int), sizes).astype(int)
+    return points.rechunk((tuple(sizes[sizes > 0].tolist()) or (0,), -1), method="tasks")
 
 
 def _search(question: Question, block: Any, first: int, thread_limit: int) -> Any:
@@ -66,10 +67,11 @@ def _computed(whole: Any, parts: list[Any], client: Any, progress: Progress) -> 
 
 
 def answer(question: Question, points: Any, progress: Progress) -> Any:
-    scheduler, blocks = dask.base.get_scheduler(collections=[points]), _in_blocks(points, question)
-    # Tasks in this process share its pool. Other processes have a task running on each core.
-    is_here = scheduler in (dask.threaded.get, dask.local.get_sync)
-    asked, limit = dask.delayed(question, traverse=False), thread_count() if is_here else 1
+    client = getattr(dask.base.get_scheduler(collections=[points]), "__self__", None)
+    blocks = _in_blocks(points, question, max(1, sum(client.nthreads().values())) if client else 1)
+    # Dask runs a task on each core, so several threads to a task only help with the last few.
+    limit = min(thread_count(), -(-2 * thread_count() // blocks.npartitions))
+    asked = dask.delayed(question, traverse=False)
     starts = accumulate(blocks.chunks[0], initial=0)
     level = parts = [
         dask.delayed(_search)(asked, block, first, limit)
@@ -78,6 +80,4 @@ def answer(question: Question, points: Any, progress: Progress) -> Any:
     while len(level) > 1:
         groups = (level[at : at + _FAN_IN] for at in range(0, len(level), _FAN_IN))
         level = [dask.delayed(_merge)(asked, *group) for group in groups]
-    return question.finish(
-        _computed(level[0], parts, getattr(scheduler, "__self__", None), progress)
-    )
+    return question.finish(_computed(level[0], parts, client, progress))

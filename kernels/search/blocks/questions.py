@@ -15,6 +15,7 @@ from kernels.search.bits import Bits
 from kernels.search.collectors.radius import Budget, Pairs, by_query
 from kernels.search.collectors.top_k import Ranking, merged
 from kernels.search.data import Space
+from kernels.search.extended import SAFE_SCORE
 from kernels.search.rows import Rows
 from kernels.search.segments import Segment
 
@@ -57,21 +58,36 @@ class Question(ABC):
 
 
 class Nearest(Question):
-    """Parts hold scores, since two of those may be reported as one distance."""
+    """Parts hold scores, since two of those may be reported as one distance.
+
+    It remembers the best scores of whatever blocks it has met, so that later ones start from low
+    limits. That changes their parts, but not the merged answer.
+    """
 
     def __init__(
         self, queries: Any, points: Any, metric: str, strategy: str | None, k: int
     ) -> None:
         super().__init__(queries, points, metric, strategy)
         self.k = k
+        self._met: set[int] = set()
+        self._best = np.empty((len(self.queries), 0))
 
     def _search(
         self, asked: Rows, segments: Sequence[Segment], space: Space, progress: Progress
     ) -> Ranking:
-        k = min(self.k, segments[0].count)
-        scores, indices = answers.k_nearest(asked, segments, space, k, None, progress, True)
+        (segment,), best = segments, self._best
+        ceilings = best[:, -1] if best.shape[1] == self.k and self._strategy != "cuda" else None
+        if ceilings is not None and space.on_numbers.can_underflow:
+            ceilings = np.maximum(ceilings, SAFE_SCORE)
+        k = min(self.k, segment.count)
+        scores, indices, _ = answers.best_scores(
+            asked, segments, space, k, None, progress, ceilings
+        )
         if space.metric.can_underflow:  # other blocks may have been extended, and score 0 so
             scores[scores == 0] = -np.inf
+        if segment.first not in self._met:  # a block that is searched again must not count twice
+            self._met.add(segment.first)
+            self._best = np.sort(np.hstack([self._best, np.fmin(scores, np.inf)]))[:, : self.k]
         return scores, indices
 
     def merge(self, parts: list[Ranking]) -> Ranking:

@@ -52,10 +52,12 @@ def _copy_best(values: Array, points: Array, scores: Array, indices: Array) -> N
 class TopK(Collector):
     accept, limit = _accept, _limit
 
-    def __init__(self, metric: Metric, count: int, k: int) -> None:
+    def __init__(self, metric: Metric, count: int, k: int, ceilings: Array | None) -> None:
         super().__init__(metric)
         self.k, self._count = k, count
         self._rankings: list[Ranking] = []
+        if ceilings is not None:
+            self.kept.limits[:], self._spans = ceilings, 1  # as if a span had set them
 
     @lazy
     def kept(self) -> Shortlist:
@@ -93,14 +95,19 @@ def merged(rankings: list[Ranking], k: int) -> Ranking:
 
 
 def nearest(
-    queries: Rows, sources: list[Source], metric: Metric, k: int, progress: Progress = None
+    queries: Rows,
+    sources: list[Source],
+    metric: Metric,
+    k: int,
+    progress: Progress = None,
+    ceilings: Array | None = None,
 ) -> Ranking:
-    """The scores and indices of each query's k nearest."""
+    """The scores and indices of each query's k nearest. Those above its ceiling may be left out."""
     count, tasks = len(queries.values), schedule(queries, sources, k)
 
     def run(task: Task) -> TopK:
-        block = queries.part(task.rows)
-        return collect(TopK(metric, len(block.values), k), block, task)
+        block, own = queries.part(task.rows), None if ceilings is None else ceilings[task.rows]
+        return collect(TopK(metric, len(block.values), k, own), block, task)
 
     if tasks and tasks[0].rows is tasks[-1].rows:  # all have every query, and a share of points
         return merged(run_with_progress(lambda task: run(task).finish(), tasks, progress), k)

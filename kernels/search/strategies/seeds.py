@@ -12,7 +12,7 @@ import numpy as np
 from kernels.jit import inline, kernel
 from kernels.runtime.arrays import Array
 from kernels.runtime.callbacks import call
-from kernels.search.collectors.collector import SEED, Candidates, offer
+from kernels.search.collectors.collector import IN_ORDER, SEED, Candidates, offer
 from kernels.search.selection.shortlist import Seeding, fold_minima
 from kernels.simd.arithmetic import convert, count_bits, minimum, reinterpret
 from kernels.simd.memory import load, matrix_from, store, zeros
@@ -51,14 +51,17 @@ def _keep_minima(state: Any, address: int, rows: int, first: int, panel: int, vi
 
 
 @kernel
-def _offer_minima(minima: _Minima, visits: Array, k: int, candidates: Candidates) -> None:
+def _offer_minima(
+    minima: _Minima, visits: Array, rows: Array, k: int, candidates: Candidates
+) -> None:
     keys, groups, label_mask = minima
     for query in range(np.uint64(len(keys))):
         # Only a lone group is ever folded, so a slot still tells its group.
         for slot in range(fold_minima(keys[query], groups * LANES, k)):
             turn, lane = divmod(np.uint32(keys[query, slot] & label_mask), np.uint32(LANES))
             above = np.int32(_in_order((keys[query, slot] | label_mask) + 1)).view(np.float32)
-            row = visits[turn * groups + slot // LANES] * LANES + lane
+            place = visits[turn * groups + slot // LANES] * LANES + lane
+            row = rows[place] if len(rows) else place
             offer(candidates, query, np.float64(above) if above < _HIGHEST / 2 else np.inf, row)
         call(candidates.drain, (query, SEED))
 
@@ -70,8 +73,9 @@ def seed(
     span: slice,
     k: int,
     candidates: Candidates,
+    rows: Array = IN_ORDER,
 ) -> None:
-    """Nothing is done if the search is too short to repay it."""
+    """Nothing is done if the search is too short to repay it. `rows` is as in `Hits`."""
     count = span.stop - span.start
     if count <= candidates.lists.room or count * len(queries.words) < _FEW_PAIRS:
         return
@@ -83,4 +87,4 @@ def seed(
     visits = span.start // LANES + seeding.runs()
     sink = Sink.of(_keep_minima, minima, queries, micro_kernel)
     tile_loop(micro_kernel)(queries, points, visits, sink)
-    _offer_minima(minima, visits, k, candidates)
+    _offer_minima(minima, visits, rows, k, candidates)

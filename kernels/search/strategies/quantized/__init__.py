@@ -7,4 +7,5 @@ scan         what all these strategies share
 trial        how many points a code lets through on this data
 widths       the strategies float32, int16, int8 and pca
 cells        byte codes sorted into cells, most of which a query skips
+by_length    byte codes for inner products, longest first, so that a query can stop early
 """

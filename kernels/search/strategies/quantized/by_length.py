@@ -1,0 +1,126 @@
+"""Inner products with the longest points first, since no product exceeds `|q| * |p|`.
+
+Points are scanned in *bands* of like length. A query leaves once that bound is beyond its limit.
+"""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kernels.runtime.arrays import Array, round_up
+from kernels.search import costs
+from kernels.search.collectors.collector import Collector
+from kernels.search.costs import Cost, Request
+from kernels.search.rows import Rows
+from kernels.search.strategies.hits import Hits, offer_hits
+from kernels.search.strategies.quantized.quantizers import Quantizer
+from kernels.search.strategies.quantized.trial import Trial
+from kernels.search.strategies.quantized.widths import NUMBERS, Int8
+from kernels.search.strategies.seeds import seed
+from kernels.search.strategies.strategy import Problem
+from kernels.tiles.loop import Sink, packed, tile_loop
+from kernels.tiles.microkernels import LANES
+from kernels.tiles.panels import Panels, Queries, Words, panels_of
+from kernels.tiles.product_bounds import BYTES, LENGTH, TRAILER
+
+_BANDS = 12
+_MOST_VISITED = 0.7  # as a share of the points; beyond it, the bands cost what they spare
+
+
+def _lengths(codes: Array) -> Array:
+    """With a margin for all rounding. Those that overflowed are infinite."""
+    return np.fmin(codes.view(np.float32)[:, LENGTH - TRAILER], np.inf, dtype=np.float64)
+
+
+def _visited(trial: Trial) -> float:
+    """The share of points that are long enough to be within a probe's limit."""
+    sides = (trial.in_bytes.encode(rows).words for rows in (trial.points.sample(128), trial.probes))
+    return float((-np.outer(*map(_lengths, sides)) <= trial.limits(trial.in_bytes)).mean())
+
+
+@dataclass(eq=False, kw_only=True)
+class ByLength(Int8):
+    codes: Panels
+    rows: Array  # at each place
+    lengths: Array  # of those
+
+    name, needs = "by_length", f"{NUMBERS}, and the inner product"
+    divisible = False
+
+    @classmethod
+    def supports(cls, request: Request) -> bool:
+        return super().supports(request) and request.metric.is_product
+
+    @classmethod
+    def cost(
+        cls,
+        request: Request,
+        survivors: float = 0,
+        components: int | None = None,
+        visited: float = 0.0,
+    ) -> Cost:
+        plain, count, words = (
+            super().cost(request, survivors),
+            request.point_count,
+            request.width / 4,
+        )
+        sorting = {"sorting step": count * math.log2(count + 1), "copied byte": 8 * count * words}
+        share = min(1.0, visited + 1 / _BANDS)
+        bands = {"tiled call": share * _BANDS, "rough query": request.batch * share * _BANDS / 4}
+        scanning = costs.total(plain.scanning | costs.tiling(request, BYTES, words, share), bands)
+        return Cost(costs.total(plain.building, sorting), scanning)
+
+    @classmethod
+    def quantizers(cls, problem: Problem) -> Iterable[Quantizer]:
+        is_hopeful = problem.is_forced or _visited(Trial.of(problem)) < _MOST_VISITED
+        return super().quantizers(problem) if is_hopeful else []
+
+    @classmethod
+    def measure(cls, problem: Problem, quantizer: Quantizer) -> dict[str, Any]:
+        return super().measure(problem, quantizer) | {"visited": _visited(Trial.of(problem))}
+
+    @classmethod
+    def build_with(cls, quantizer: Quantizer, points: Rows, request: Request) -> "ByLength":
+        codes = quantizer.encode_all(points, points).words
+        lengths = _lengths(codes)
+        rows = np.argsort(-lengths)
+        panels = packed(
+            len(rows),
+            BYTES,
+            lambda part: Words.of(codes.take(rows[part], 0), BYTES),
+            codes.shape[1],
+        )
+        return cls(
+            points, request.metric, BYTES, quantizer, codes=panels, rows=rows, lengths=lengths[rows]
+        )
+
+    def scan(self, queries: Rows, span: slice, collector: Collector) -> None:
+        codes, candidates = self.open(queries, collector)
+        everyone, lengths = Queries.of(codes, BYTES), _lengths(codes.words)
+        size = round_up(-(-len(self) // _BANDS), LANES)
+        if collector.is_blank:
+            seed(
+                everyone,
+                self.codes,
+                BYTES,
+                slice(0, min(size, len(self))),
+                collector.k,
+                candidates,
+                self.rows,
+            )
+        for first in range(0, len(self), size):
+            staying = np.flatnonzero(-lengths * self.lengths[first] <= candidates.lists.limits)
+            if not len(staying):
+                return
+            asked = Queries.of(Words.of(codes.words.take(staying, 0), BYTES), BYTES)
+            sink = Sink.of(
+                offer_hits, Hits(candidates, len(self), staying, self.rows), asked, BYTES
+            )
+            for piece in self.pieces(
+                slice(first, min(first + size, len(self))), len(staying), LANES
+            ):
+                tile_loop(BYTES)(asked, self.codes, panels_of(*piece), sink)
+            collector.settle()
