@@ -4,24 +4,28 @@ quick      tiny, to see that everything runs
 standard   every kernel and experiment in a few minutes; pytest and asv use it too
 full       the headline sizes
 sweep      odd shapes that nothing was tuned to
+neighbours the estimators beside scikit-learn's
 gpu        search on an NVIDIA GPU
 """
 
+from itertools import product
 from typing import Any
 
 from benchmarks.case import Case
 from benchmarks.jobs import Job
 from benchmarks.jobs.experiments import EXPERIMENT
 from benchmarks.jobs.gpu import GPU_SEARCH
+from benchmarks.jobs.neighbours import METHODS, NEIGHBOURS
 from benchmarks.jobs.network import BACKWARD, DESCENT, FORWARD, GRADIENT_CHECK, TRAINING
 from benchmarks.jobs.search import DISTANCES, SEARCH
+from benchmarks.jobs.search_fingerprints import FINGERPRINT_SEARCH
 from benchmarks.jobs.search_growing import GROWING_SEARCH
 from benchmarks.jobs.search_masked import MASKED_SEARCH
 from benchmarks.jobs.search_radius import RADIUS_SEARCH
 from benchmarks.jobs.selection import TOP_K, VOTE
 from benchmarks.jobs.tools import CONJUGATE, KNN_CLASSIFIER, MLP_CLASSIFIER, PACKING
 
-PRESETS = ("quick", "standard", "full", "sweep", "gpu")
+PRESETS = ("quick", "standard", "full", "sweep", "neighbours", "gpu")
 CASES: list[Case] = []
 
 
@@ -82,7 +86,7 @@ for queries, width, k in ((1, 784, 3), (500, 784, 100), (1, 16, 3), (500, 16, 3)
     add(SEARCH, f"index, {queries} x 60,000 x {width:,} float32, k={k}", FULL, PRODUCTS,
         queries, 60_000, width, dtype="float32", k=k, indexed=True)
 
-# Radius, masks and adding.
+# Radius, masks, adding and inner products.
 for queries, points, width, presets in ((200, 2000, 32, QUICK), (5000, 55_000, 384, FULL)):
     extent, shape = (queries, points, width), f"{queries:,} x {points:,} x {width} float32"
     floats: dict[str, Any] = {"dtype": "float32", "k": 10}
@@ -91,6 +95,21 @@ for queries, points, width, presets in ((200, 2000, 32, QUICK), (5000, 55_000, 3
         add(MASKED_SEARCH, f"{shape}, {share:.0%} allowed, k=10", presets, "numpy faiss", *extent,
             share=share, **floats)
     add(GROWING_SEARCH, f"{shape}, k=10", presets, "numpy faiss", *extent, **floats)
+    add(SEARCH, f"{shape}, inner product, lengths from 1 to 10", presets, PRODUCTS, *extent,
+        data="lengths", metric="inner_product", **floats)
+
+# Fingerprints.
+add(FINGERPRINT_SEARCH, "200 x 5,000 x 512 bits, k=10", QUICK, "scipy", 200, 5000, 512, 10)
+add(FINGERPRINT_SEARCH, "2,000 x 500,000 x 2,048 bits, k=10", FULL, "scipy FPSim2 rdkit",
+    2000, 500_000, 2048, 10)
+
+# Estimators.
+add(NEIGHBOURS, "RadiusNeighborsRegressor, 100 x 500 x 8", QUICK, "sklearn",
+    "RadiusNeighborsRegressor", 500, 8, 100)
+GRID = product(METHODS, (1000, 1), (1000, 10_000, 100_000), (4, 64, 784))
+for estimator, queries, rows, width in GRID:
+    add(NEIGHBOURS, f"{estimator}, {queries:,} x {rows:,} x {width}", "neighbours", "sklearn",
+        estimator, rows, width, queries)
 
 # Networks.
 for job in (FORWARD, BACKWARD):
@@ -141,7 +160,7 @@ for order in ("sorted", "reversed", "equal"):
     add(SEARCH, f"500 x 20,000 x 50 float32, {order}", SWEEP, FLAT, 500, 20_000, 50, data=order,
         dtype="float32", k=10)
     add(TOP_K, f"10 of 20,000, 200 rows, {order}", SWEEP, FRAMEWORKS, 200, 20_000, 10, order)
-for metric in ("manhattan", "cosine"):
+for metric in ("manhattan", "cosine", "chebyshev", "inner_product"):
     add(SEARCH, f"500 x 10,000 x 75 float32, {metric}", SWEEP, FLAT, 500, 10_000, 75,
         dtype="float32", metric=metric)
 for queries, points, width, metric in (

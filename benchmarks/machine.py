@@ -33,6 +33,8 @@ _LIBRARIES = (
     "torch",
     "jax",
     "pykdtree",
+    "FPSim2",
+    "rdkit",
     "numba-cuda",
 )
 # What holds each library to AVX2, if it is set before the library is loaded.

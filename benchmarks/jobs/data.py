@@ -47,6 +47,10 @@ def query_and_point_rows(
         rows = rows.view(np.int8) if dtype == "int8" else rows
     if data == "equal":
         rows[queries:] = rows[-1]
+    elif data == "lengths":
+        rows *= (
+            10 ** random.random((len(rows), 1), rows.dtype) / np.linalg.norm(rows, axis=1)[:, None]
+        )
     elif data in ("sorted", "reversed"):  # by their distance from all queries
         spread = np.linspace(5, 50, points, dtype=rows.dtype)
         rows[queries:] += (spread if data == "sorted" else spread[::-1])[:, None]

@@ -41,7 +41,7 @@ def numba_search(case: Masked) -> Call:
 
 def numpy_search(case: Masked) -> Settings:
     whole = case.whole
-    index = search_numpy.FlatIndex.of(whole.points, False, 1)
+    index = search_numpy.FlatIndex.of(whole.points, whole.metric, 1)
 
     def search(chunk: int, threads: int) -> Array:
         rows = np.flatnonzero(case.mask)

@@ -1,7 +1,7 @@
 """Search as a NumPy expert writes it: products in blocks, and a top-k that reads each score once.
 
-The nearest point has the least `|p|² / 2 - q·p`, or for cosine `-q·p / |p|`. Equal scores come in
-any order, where the reference keeps that of the points.
+The nearest point has the least `|p|² / 2 - q·p`, or `-q·p / |p|` for cosine, or just `-q·p`.
+Equal scores come in any order, where the reference keeps that of the points.
 """
 
 from collections.abc import Callable
@@ -74,19 +74,24 @@ def top_k(scores: Array, k: int) -> Array:
 class FlatIndex(NamedTuple):
     points: Array
     terms: Array
-    cosine: bool
+    metric: str
 
     @staticmethod
-    def of(points: Array, cosine: bool, threads: int) -> "FlatIndex":
+    def of(points: Array, metric: str, threads: int) -> "FlatIndex":
+        if metric == "inner_product":
+            return FlatIndex(points, np.empty(0), metric)
         squares = squared_lengths(points, threads)
-        return FlatIndex(points, -1 / np.sqrt(squares) if cosine else squares / 2, cosine)
+        return FlatIndex(
+            points, -1 / np.sqrt(squares) if metric == "cosine" else squares / 2, metric
+        )
 
     def _scores(self, queries: Array, part: slice, buffer: Array) -> Array:
         block = self.points[part]
-        out = np.matmul(
-            queries, block.T, out=buffer[: len(queries) * len(block)].reshape(-1, len(block))
-        )
-        return (np.multiply if self.cosine else np.subtract)(self.terms[part], out, out=out)
+        out = buffer[: len(queries) * len(block)].reshape(-1, len(block))
+        if self.metric == "inner_product":
+            return np.matmul(-queries, block.T, out=out)
+        combine = np.multiply if self.metric == "cosine" else np.subtract
+        return combine(self.terms[part], np.matmul(queries, block.T, out=out), out=out)
 
     def _search_chunk(self, queries: Array, k: int) -> Array:
         total = len(self.points)

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_info
 
 import kernels
 from benchmarks.jobs import Array, Call, Settings, Skip, search_numpy
-from benchmarks.jobs.search_problem import Search, true_matrix
+from benchmarks.jobs.search_problem import NORMS, Search, true_matrix
 
 _LEAF_SIZES = (10, 32)
 _WIDEST_TREE = 15  # columns, as in scikit-learn
@@ -35,14 +35,14 @@ def _floats(rows: Array) -> Array:
 
 def numpy_search(case: Search) -> Settings:
     """Bits are not packed for it: BLAS needs numbers."""
-    case.only("euclidean", "hamming", "cosine")
+    case.only("euclidean", "hamming", "cosine", "inner_product")
 
     # Crowded into a few columns, neighbours are nearer than float32 products can tell.
     load: Any = partial(np.asarray, dtype=float) if case.points.shape[1] <= 3 else _floats
 
     def make(chunk: int, threads: int) -> Call:
         return case.call(
-            lambda: search_numpy.FlatIndex.of(load(case.points), case.metric == "cosine", threads),
+            lambda: search_numpy.FlatIndex.of(load(case.points), case.metric, threads),
             lambda index: index.search(load(case.queries), case.k, chunk, threads),
         )
 
@@ -62,7 +62,7 @@ def sklearn_search(case: Search) -> Settings:
     """Only floats take its fast path."""
     from sklearn.neighbors import KNeighborsClassifier
 
-    case.only("euclidean", "manhattan", "cosine")
+    case.only("euclidean", "manhattan", "cosine", "chebyshev")
     suits_a_tree = case.points.shape[1] <= _WIDEST_TREE and case.metric != "cosine"
     return {
         algorithm: classifier_search(KNeighborsClassifier, case, _floats, algorithm=algorithm)
@@ -131,7 +131,8 @@ def faiss_search(case: Search) -> Settings:
         return _faiss_bits(faiss, case)
     if case.points.dtype == np.float64:
         raise Skip("has no float64")
-    kinds = {"manhattan": faiss.METRIC_L1, "cosine": faiss.METRIC_INNER_PRODUCT}
+    kinds = {"manhattan": faiss.METRIC_L1, "chebyshev": faiss.METRIC_Linf}
+    kinds |= dict.fromkeys(("cosine", "inner_product"), faiss.METRIC_INNER_PRODUCT)
 
     def build() -> Array:
         if case.metric != "cosine":
@@ -147,7 +148,7 @@ def faiss_search(case: Search) -> Settings:
         return np.vstack([faiss.knn(queries, points, case.k, kind)[1] for queries in batches])
 
     choices = {"defaults": (_FAISS_THRESHOLD, len(case.queries))}
-    if case.metric != "manhattan":
+    if case.metric not in ("manhattan", "chebyshev"):
         choices[f"always BLAS, batches of {_FAISS_BATCH}"] = 0, _FAISS_BATCH
     return {name: case.call(build, partial(search, *choice)) for name, choice in choices.items()}
 
@@ -181,6 +182,8 @@ def _torch_search(case: Search, product: str, entries: int) -> Call:
 
     def build() -> tuple[Any, Any]:
         points = load(case.points)
+        if case.metric == "inner_product":
+            return points, points.new_zeros(len(points))
         if product != "int8":
             return points, torch.linalg.vector_norm(points, dim=1).square_()
         parts = (part.int() for part in points.split(1024))
@@ -188,8 +191,8 @@ def _torch_search(case: Search, product: str, entries: int) -> Call:
 
     def scores(chunk: Any, points: Any, norms: Any, buffer: Any) -> Any:
         out = buffer[: len(chunk)]
-        if case.metric == "manhattan":
-            return torch.cdist(chunk, points, p=1)
+        if case.metric in ("manhattan", "chebyshev"):
+            return torch.cdist(chunk, points, p=NORMS[case.metric])
         if product == "int8":
             return torch.add(norms, torch._int_mm(chunk, points.T, out=out), alpha=-2, out=out)
         if product == "oneDNN":
@@ -209,9 +212,9 @@ def torch_search(case: Search) -> Settings:
     """Its default BLAS is MKL, which runs at half the speed of oneDNN on AMD's CPUs."""
     import torch
 
-    case.only("euclidean", "manhattan", "cosine")
+    case.only("euclidean", "manhattan", "chebyshev", "cosine", "inner_product")
     products = ["default"]
-    if case.metric != "manhattan" and case.points.itemsize < 8:
+    if case.metric not in ("manhattan", "chebyshev") and case.points.itemsize < 8:
         products += ["oneDNN"] * torch.backends.mkldnn.is_available()
         products += ["int8"] * (case.metric == "euclidean" and case.points.itemsize == 1)
     # The smaller chunks of scores stay in cache; the larger repay packing wide points.

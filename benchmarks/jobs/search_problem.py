@@ -12,6 +12,7 @@ from benchmarks.jobs import Array, Call, Skip, search_numpy
 from benchmarks.jobs.data import query_and_point_rows
 
 _SCIPY_NAMES = {"manhattan": "cityblock", "hamming": "cityblock"}
+NORMS = {"euclidean": 2, "manhattan": 1, "hamming": 1, "chebyshev": np.inf}
 _ENTRIES_AT_ONCE = 1 << 22
 _FLOAT32_SUM = 1e-6  # its error, relative to its terms
 
@@ -67,7 +68,9 @@ def _distances_to(case: Search, indices: Array) -> Array:
         if case.metric == "cosine":
             a, b = (x / np.linalg.norm(x, axis=2, keepdims=True) for x in pair)
             return np.square(a - b).sum(axis=2) / 2
-        return np.linalg.norm(pair[0] - pair[1], 2 if case.metric == "euclidean" else 1, axis=2)
+        if case.metric == "inner_product":
+            return -np.vecdot(*pair)
+        return np.linalg.norm(pair[0] - pair[1], NORMS[case.metric], axis=2)
 
     most = max(1, _ENTRIES_AT_ONCE // (case.k * case.points.shape[1]))
     return np.vstack(search_numpy.in_chunks(measure, len(indices), most, 1))
@@ -91,10 +94,10 @@ def true_matrix(case: Search) -> Array:
 
 def _true_nearest(case: Search) -> Array:
     """All k least distances. A float64 product picks the points; bits need only float32."""
-    if case.metric == "manhattan":
+    if case.metric in ("manhattan", "chebyshev"):
         return np.sort(true_matrix(case))[:, : case.k].copy()
     dtype = np.float32 if case.bits else np.float64
-    index = search_numpy.FlatIndex.of(case.points.astype(dtype), case.metric == "cosine", 1)
+    index = search_numpy.FlatIndex.of(case.points.astype(dtype), case.metric, 1)
     found = index.search(case.queries.astype(dtype), case.k, 1024, kernels.thread_count())
     return np.sort(_distances_to(case, found))
 
@@ -103,9 +106,9 @@ def _allowed_error(case: Search) -> Array:
     """In each true distance: what rounding could confuse, in a peer's float32 if that is enough."""
     truth = case.nearest
     if case.bits or case.points.dtype == np.float64:
-        return 1e-9 * truth
+        return 1e-9 * abs(truth)
     if case.metric != "euclidean":
-        return _FLOAT32_SUM * np.maximum(truth, 1)
+        return _FLOAT32_SUM * np.maximum(abs(truth), 1)
     # A product errs with the rows' lengths. Where that swamps the distance, the answer is wrong.
     squares = np.einsum("ij,ij->i", case.queries, case.queries, dtype=float)[:, None]
     return truth * np.minimum(_FLOAT32_SUM * (1 + squares / (truth**2 + 1e-100)), 1e-4)
