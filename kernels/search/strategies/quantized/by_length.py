@@ -27,7 +27,7 @@ from kernels.tiles.panels import Panels, Queries, Words, panels_of
 from kernels.tiles.product_bounds import BYTES, LENGTH, TRAILER
 
 _BANDS = 12
-_MOST_VISITED = 0.7  # as a share of the points; beyond it, the bands cost what they spare
+_MOST_VISITED = 0.95  # as a share of the points; beyond it, the bands cost more than they spare
 
 
 def _lengths(codes: Array) -> Array:
