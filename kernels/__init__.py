@@ -9,6 +9,7 @@ Nothing here reads a data file, and nothing compiles until it is first called.
     search     k-NN, radius search, distances, top-k and voting
     images     the distortion model, and pixels from text
     network    dense networks: passes, optimisers and gradient checks
+    estimators scikit-learn faces for search and networks
     warming    what `python -m kernels warm` compiles
 """
 

@@ -80,11 +80,11 @@ def _train(dtype: str, inputs: str) -> None:
 
 def jobs() -> list[Callable[[], None]]:
     """The longest come first, so that all cores finish together."""
-    on_numbers = [metric for metric in METRICS if metric != "hamming"]
+    on_numbers = [name for name, metric in METRICS.items() if not metric.needs_bits]
     return [
         *(partial(_search, metric, dtype) for dtype, metric in product(_SEARCHED, on_numbers)),
         *(partial(_train, dtype, x) for dtype in ("float64", "float32") for x in (dtype, "uint8")),
-        partial(_search, "hamming", "bool"),
+        *(partial(_search, metric, "bool") for metric in METRICS if metric not in on_numbers),
         _classify,
         *(partial(_search_rare_rows, metric) for metric in on_numbers),
         *(partial(_rank_and_pack, dtype) for dtype in _RANKED),

@@ -21,7 +21,7 @@ def cross_compile(dispatcher, *arguments):
     print(machine.emit_assembly(module))
 
 reloaded = "simd.packed tiles.product tiles.microkernels tiles.panels tiles.loop"
-for name in [*reloaded.split(), "search.strategies.bit_planes"]:
+for name in [*reloaded.split(), "search.strategies.planes", "search.strategies.bit_planes"]:
     importlib.reload(importlib.import_module("kernels." + name))
 from kernels.search.collectors.collector import Candidates
 from kernels.search.selection.shortlist import new_shortlist
@@ -29,13 +29,14 @@ from kernels.search.strategies import bit_planes
 from kernels.tiles import loop, microkernels, panels, product
 one, two, three = (np.zeros((1,) * rank, np.int32) for rank in (1, 2, 3))
 callback, streamed = np.zeros(1, np.int64), panels.Panels.room_for(panels.Words(two))
-for name in "HAMMING BYTE_SQUARES BYTE_GAPS INT16_SQUARES".split():
+for name in "HAMMING BYTE_SQUARES BYTE_GAPS WIDEST_BYTE_GAP INT16_SQUARES".split():
     micro_kernel = getattr(microkernels, name)
     sink = loop.Sink(one.astype(micro_kernel.score_type), callback)
     cross_compile(loop.tile_loop(micro_kernel), panels.Queries(two, one), streamed, one, sink)
 candidates = Candidates(new_shortlist(1, 1, np.float64, 1), callback)
 listed = bit_planes._Listed(two.astype("u8"), two, one)
-cross_compile(bit_planes._scan, listed, two, 0, 1, 1, candidates, three)
+sliced = bit_planes._Points(two, one, one)
+cross_compile(bit_planes._scan, listed, sliced, 0, 1, 1, candidates, three)
 cross_compile(product._multiply, two.astype("u1"), two * 1.0, two * 1.0, 1, product.step_lists())
 """
 

@@ -17,9 +17,8 @@ from sklearn.base import BaseEstimator
 import kernels
 from kernels.estimators.fitted_rows import owners_of
 from kernels.estimators.searching import KSearching, RadiusSearching
-from kernels.runtime.arrays import Array, one_of
+from kernels.runtime.arrays import Array
 from kernels.runtime.errors import InputError
-from kernels.search.arguments import DEVICES
 from kernels.search.selection.voting import checked_weights
 
 
@@ -87,12 +86,12 @@ class KNeighborsClassifier(KSearching, neighbors.KNeighborsClassifier):
         """Released pickles hold the rows under other names, and lack what scikit-learn sets."""
         super().__setstate__({"radius": None} | state)
         if "_points" in state:
-            self._y, self.outputs_2d_ = vars(self).pop("_numbers"), False
-            self._hold(vars(self).pop("_points"), self.effective_metric_)
+            self._y, self.outputs_2d_ = self.__dict__.pop("_numbers"), False
+            self._hold(self.__dict__.pop("_points"), self.effective_metric_)
 
     @property
     def _device(self) -> str:
-        return one_of("device", self.device, DEVICES)
+        return self.device
 
     def _ballots(self, X: Any) -> tuple[Array, Array | None] | None:
         """The neighbours' classes and weights, unless this is left to scikit-learn."""

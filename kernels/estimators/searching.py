@@ -1,7 +1,7 @@
 """Mixins that put the kernels' search under scikit-learn's neighbours classes.
 
-scikit-learn still does the fitting, as for brute force. So any query that the kernels do not serve,
-or that is wrong, goes to its own method, and gets its answer or its error.
+An estimator is left in the state of scikit-learn's brute force. So any query that the kernels do
+not serve, or that is wrong, goes to scikit-learn's own method, and gets its answer or its error.
 """
 
 import math
@@ -15,7 +15,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from joblib import effective_n_jobs
 from scipy.sparse import csr_array, csr_matrix, issparse
-from sklearn import config_context, get_config, neighbors
+from sklearn import get_config, neighbors
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import assert_all_finite
 from sklearn.utils.validation import check_is_fitted
@@ -23,13 +23,13 @@ from sklearn.utils.validation import check_is_fitted
 import kernels
 from kernels.estimators.fitted_rows import FittedRows, as_compared, own_copy
 from kernels.estimators.fitting import all_or_nothing, checked_rows, readable
-from kernels.runtime.arrays import Array
+from kernels.runtime.arrays import Array, one_of
 from kernels.runtime.errors import InputError
 from kernels.runtime.reading import as_labels, unrounded
+from kernels.search.arguments import DEVICES
 from kernels.search.metrics import ALIASES, METRICS
 
-_MINKOWSKI = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
-_HINTS = "auto", "ball_tree", "kd_tree"
+_MINKOWSKI: dict[Any, str] = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
 _FITTED_ALREADY = BaseEstimator, neighbors.KDTree, neighbors.BallTree
 # Kept outside the estimators, which predicting must not change and pickles should not double.
 _fitted: WeakKeyDictionary[Any, FittedRows] = WeakKeyDictionary()
@@ -40,7 +40,7 @@ def _is_matrix(X: Any) -> bool:
 
 
 @contextmanager
-def _standing_in(estimator: Any, parameters: dict[str, Any]) -> Iterator[None]:
+def _standing_in(estimator: Any, **parameters: Any) -> Iterator[None]:
     own = {name: getattr(estimator, name) for name in parameters}
     vars(estimator).update(parameters)
     try:
@@ -69,52 +69,57 @@ class Searching(BaseEstimator):
 
     @all_or_nothing
     def fit(self, X: Any, y: Any = None) -> Self:
-        """As in scikit-learn, but the rows are copied."""
-        if isinstance(self, ClassifierMixin) and y is not None and not issparse(y):
-            as_labels("y", y)
-        given = readable(X), readable(y)
-        is_rows = not (issparse(X) or isinstance(X, _FITTED_ALREADY))
-        self._kernel_metric = metric = self._metric_of_parameters() if is_rows else None
-        if metric:
-            with _standing_in(self, self._stand_ins(metric)), config_context(assume_finite=True):
-                super().fit(*given)
-            if isinstance(self, RegressorMixin):
-                assert_all_finite(self._y, input_name="y")
-            self._hold(own_copy(unrounded(X, self._fit_X)), metric)
-            if (rows := as_compared(self._fit_X, metric)) is not None:
-                _fitted[self] = FittedRows(rows, metric, self._device)
-                return self
-        self._kernel_metric = None
-        self._refuse_gpu()
-        return super().fit(*given)
+        """As in scikit-learn, but dense rows are copied."""
+        _fitted.pop(self, None)
+        return super().fit(X, y)
 
-    def _stand_ins(self, metric: str) -> dict[str, Any]:
-        """Parameters under which scikit-learn builds no tree, and refuses nothing that we serve."""
-        stand_ins: dict[str, Any] = {"metric": "euclidean"} if self.metric != "minkowski" else {}
-        if self.algorithm in _HINTS:
-            stand_ins["algorithm"] = "brute"
-        if METRICS[metric].is_product and isinstance(self.radius, Real):
+    def _validate_params(self) -> None:
+        """scikit-learn lacks some of our metrics, and with them any radius below 0."""
+        one_of("device", self._device, DEVICES)
+        metric = self._metric_of_parameters()
+        stand_ins: dict[str, Any] = {"metric": "euclidean"} if metric else {}
+        if metric and METRICS[metric].is_product and isinstance(self.radius, Real):
             stand_ins["radius"] = abs(self.radius)
-        return stand_ins
+        with _standing_in(self, **stand_ins):
+            super()._validate_params()
 
     def _fit(self, X: Any, y: Any = None) -> Self:
-        """On plain arrays scikit-learn's checks find nothing, and outlast a small search."""
-        classifies = isinstance(self, ClassifierMixin)
-        is_plain = self._kernel_metric and not self.metric_params and _is_matrix(X)
-        if is_plain and (classifies or isinstance(self, RegressorMixin)):
-            kinds = "biu" if classifies else "biuf"
-            is_plain = type(y) is np.ndarray and y.shape == (len(X),) and y.dtype.kind in kinds
-        if not is_plain:
-            return super()._fit(X, y)
-        vars(self).pop("feature_names_in_", None)
-        self._y = y
-        if classifies:
-            (self.classes_, self._y), self.outputs_2d_ = np.unique(y, return_inverse=True), False
-        self._hold(X, self._kernel_metric)
-        return self
+        """The step that the `fit` of every neighbours class takes."""
+        if isinstance(self, ClassifierMixin) and y is not None and not issparse(y):
+            as_labels("y", y)
+        metric, self._kernel_metric = self._metric_of_parameters(), None
+        if metric and not (issparse(X) or isinstance(X, _FITTED_ALREADY)):
+            rows = own_copy(self._take_targets(X, y))
+            if as_compared(rows, metric) is not None:
+                self._hold(rows, metric)
+                return self
+        self._refuse_gpu()
+        return super()._fit(readable(X), readable(y))
 
-    def _hold(self, rows: Array, metric: Any) -> None:
-        """The state that scikit-learn's brute force needs, if a query is left to it."""
+    def _take_targets(self, X: Any, y: Any) -> Array:
+        """Keep them as scikit-learn does, and return the checked rows.
+
+        On plain arrays its checks find nothing, and outlast a small search.
+        """
+        classifies, regresses = isinstance(self, ClassifierMixin), isinstance(self, RegressorMixin)
+        is_plain = _is_matrix(X) and not self.metric_params
+        if is_plain and (classifies or regresses):
+            is_vector = type(y) is np.ndarray and y.shape == (len(X),)
+            is_plain = is_vector and y.dtype.kind in ("biu" if classifies else "biuf")
+        if not is_plain:
+            with _standing_in(self, algorithm="brute", metric="euclidean"):
+                super()._fit(readable(X), readable(y))
+            X, y = unrounded(X, self._fit_X), getattr(self, "_y", None)
+        elif classifies:
+            (self.classes_, self._y), self.outputs_2d_ = np.unique(y, return_inverse=True), False
+        if is_plain and hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
+        if regresses:
+            self._y = y.copy()
+            assert_all_finite(y, input_name="y")
+        return X
+
+    def _hold(self, rows: Array, metric: str) -> None:
         self._fit_X, self._fit_method, self._tree, self._kernel_metric = rows, "brute", None, metric
         self.n_samples_fit_, self.n_features_in_ = rows.shape
         is_known = self.metric != "minkowski" and self.metric in neighbors.VALID_METRICS["brute"]
@@ -122,7 +127,7 @@ class Searching(BaseEstimator):
         self.effective_metric_params_: dict[str, Any] = {}
 
     def _refuse_gpu(self) -> None:
-        if self._device != "cpu":
+        if self._device == "cuda":
             raise InputError('device="cuda" needs dense bits or bytes, and a metric of kernels.knn')
 
     def _posed(self, X: Any) -> tuple[FittedRows, Any] | None:
@@ -130,7 +135,7 @@ class Searching(BaseEstimator):
         metric = self._kernel_metric
         if metric and not issparse(X):
             fitted = _fitted.get(self)
-            if not fitted or (fitted.metric, fitted.device) != (metric, self._device):
+            if not fitted or fitted.device != self._device:
                 rows: Any = as_compared(self._fit_X, metric)
                 fitted = _fitted[self] = FittedRows(rows, metric, self._device)
             if X is None:
@@ -152,10 +157,8 @@ class Searching(BaseEstimator):
 
 class KSearching(Searching):
     def _nearest(self, X: Any, k: Any) -> tuple[Array, Array] | None:
-        is_in_range = isinstance(k, Integral) and 0 < int(k) <= getattr(
-            self, "n_samples_fit_", 0
-        ) - (X is None)
-        if not (is_in_range and (posed := self._posed(X))):
+        most = getattr(self, "n_samples_fit_", 0) - (X is None)
+        if not (isinstance(k, Integral) and 0 < int(k) <= most and (posed := self._posed(X))):
             return None
         with self._threads():
             return posed[0].nearest(posed[1], int(k))
@@ -193,10 +196,8 @@ class RadiusSearching(Searching):
         sort_results: bool = False,
     ) -> Any:
         """As in scikit-learn. Neighbours come by index, or with `sort_results` by distance."""
-        graph = (
-            self._graph(X, radius, sort_results) if return_distance or not sort_results else None
-        )
-        if graph is None:
+        is_valid = return_distance or not sort_results
+        if not is_valid or (graph := self._graph(X, radius, sort_results)) is None:
             return super().radius_neighbors(X, radius, return_distance, sort_results)
 
         def by_query(flat: Array) -> Array:

@@ -10,6 +10,7 @@ from kernels.search.arguments import given_rows, posed
 from kernels.search.bits import Bits
 from kernels.search.data import check_rows
 from kernels.search.index import Index
+from kernels.search.metrics import metric_name
 from kernels.search.selection.shortlist import check_k
 
 
@@ -38,7 +39,7 @@ def explain(
     fitted on, so only compare them.
     """
     if isinstance(points, Index):
-        one_of("metric, for this index,", metric or points.metric, [points.metric])
+        one_of("metric, for this index,", metric_name(metric or points.metric), [points.metric])
         asked, segments, space, _ = points._posed(queries, None)
     else:
         given = given_rows("points", points)

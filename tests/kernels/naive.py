@@ -10,6 +10,13 @@ def distances(a, b, metric):
         units = [x / np.where(norm, norm, 1) for x, norm in zip((a, b), norms, strict=True)]
         blank = (norms[0] == 0) | (norms[1].T == 0)
         return np.where(blank, 1.0, distances(*units, "sqeuclidean") / 2)
+    if metric == "inner_product":
+        return -(a @ b.T)
+    if metric == "chebyshev":
+        return abs(a[:, None] - b).max(axis=2)
+    if metric == "jaccard":
+        differing = distances(a, b, "hamming")
+        return differing / np.maximum(1, differing + a @ b.T)
     if metric == "euclidean":
         return np.sqrt(distances(a, b, "sqeuclidean"))
     power = 2 if metric == "sqeuclidean" else 1
@@ -33,8 +40,13 @@ def assert_neighbours(found, queries, points, k, metric):
         np.testing.assert_array_equal(found[0], expected)
         return
     slack = {"rtol": 1e-13, "atol": 0} if metric != "cosine" else {"rtol": 1e-7, "atol": 1e-22}
-    np.testing.assert_allclose(found[0], expected, **slack)
-    np.testing.assert_allclose(np.take_along_axis(matrix, found[1], axis=1), expected, **slack)
+    if metric == "inner_product":  # it may cancel
+        terms = abs(np.asarray(queries, np.float64)) @ abs(np.asarray(points, np.float64)).T
+        size = np.maximum(*(np.take_along_axis(terms, i, axis=1) for i in (order, found[1])))
+        slack = {"rtol": 0, "atol": 1e-13 * size}
+    assert found[0].shape == expected.shape
+    assert np.isclose(found[0], expected, **slack).all()
+    assert np.isclose(np.take_along_axis(matrix, found[1], axis=1), expected, **slack).all()
     assert (np.diff(np.sort(found[1]), axis=1) > 0).all(), "a point is given twice"
     assert (np.diff(found[0], axis=1) >= 0).all(), "distances are out of order"
     for row, chosen in zip(matrix, found[1], strict=True):

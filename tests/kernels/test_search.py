@@ -7,7 +7,7 @@ import pytest
 import kernels
 from tests.kernels import naive
 
-METRICS = ["euclidean", "sqeuclidean", "manhattan", "cosine"]
+METRICS = ["euclidean", "sqeuclidean", "manhattan", "cosine", "chebyshev", "inner_product"]
 DTYPES = ["uint8", "int8", "float32", "float64"]
 
 
@@ -33,7 +33,9 @@ def test_search_and_distances_match_the_definition(metric, dtype):
         naive.assert_neighbours(found, queries, points, k, metric)
         np.testing.assert_array_equal(indexed, found)
         expected = naive.distances(queries, points, metric)
-        np.testing.assert_allclose(matrix, expected, rtol=1e-12, atol=1e-15)
+        np.testing.assert_allclose(
+            matrix, expected, rtol=1e-12, atol=1e-13 if metric == "inner_product" else 1e-15
+        )
 
 
 @pytest.mark.parametrize("dtype", [*DTYPES, "bool"])

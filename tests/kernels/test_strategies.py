@@ -14,9 +14,11 @@ from kernels.search.collectors.matrix import collect_matrix
 from kernels.search.costs import Request
 from kernels.search.data import Space
 from kernels.search.metrics import METRICS
+from kernels.search.strategies.quantized.products import RoundedProducts
 from kernels.search.strategies.quantized.quantizers import Quantizer
 from kernels.simd.arithmetic import convert
 from kernels.simd.memory import load, spread
+from kernels.tiles import product_bounds
 from kernels.tiles.microkernels import MicroKernel
 from tests.kernels import naive
 
@@ -98,7 +100,17 @@ def check_attack(attack, metric, dtype, width):
 
 @pytest.mark.parametrize("attack", ATTACKS)
 @pytest.mark.parametrize(
-    "kind", ["euclidean f4", "euclidean f8", "manhattan f4", "cosine f8", "cosine f4"]
+    "kind",
+    [
+        "euclidean f4",
+        "euclidean f8",
+        "manhattan f4",
+        "chebyshev f4",
+        "cosine f8",
+        "cosine f4",
+        "inner_product f4",
+        "inner_product f8",
+    ],
 )
 @pytest.mark.parametrize("width", [3, 101])
 def test_no_strategy_loses_a_neighbour(attack, kind, width):
@@ -115,7 +127,19 @@ def check_integers(kind, width, distinct, count, k):
     naive.assert_neighbours(ranking, queries, points, len(points), metric)
 
 
-@pytest.mark.parametrize("kind", ["hamming bool", "euclidean u1", "euclidean i1", "manhattan u1"])
+@pytest.mark.parametrize(
+    "kind",
+    [
+        "hamming bool",
+        "euclidean u1",
+        "euclidean i1",
+        "manhattan u1",
+        "jaccard bool",
+        "chebyshev u1",
+        "chebyshev i1",
+        "inner_product u1",
+    ],
+)
 @pytest.mark.parametrize("width", [3, 130])
 @pytest.mark.parametrize("distinct", [9, 2000])
 @pytest.mark.parametrize(("count", "k"), [(1, 1), (5, 32), (61, 3)])
@@ -135,12 +159,45 @@ def test_no_strategy_loses_a_copy(monkeypatch, kind, width):
 
 @pytest.mark.parametrize("dtype", ["u1", "i1", "f4"])
 @pytest.mark.parametrize("width", [3, 60])
-def test_queries_that_the_dtype_of_the_points_cannot_hold(dtype, width):
+@pytest.mark.parametrize("metric", ["euclidean", "chebyshev", "inner_product"])
+def test_queries_that_the_dtype_of_the_points_cannot_hold(dtype, width, metric):
     random = np.random.default_rng(width)
     points = (60 + 10 * low_rank(random, 1000, width)).clip(0, 127).astype(dtype)
     queries = points[:50] + random.choice([1e-9, 0.5, 1, 400], (50, 1)) * random.random((50, width))
-    ranking = check_every_strategy(random, queries, points, "euclidean", 5)
-    naive.assert_neighbours(first(ranking, 5), queries, points, 5, "euclidean")
+    ranking = check_every_strategy(random, queries, points, metric, 5)
+    naive.assert_neighbours(first(ranking, 5), queries, points, 5, metric)
+
+
+@pytest.mark.parametrize("sizes", [(-1, 1), (-45, -15), (15, 45), (-148, 148)])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_inner_products_of_rows_of_any_length_and_sign(sizes, dtype):
+    random = np.random.default_rng(1)
+    rows = low_rank(random, 1100, 37) * 10 ** random.uniform(*sizes, (1100, 1))
+    rows[::97] = 0
+    queries, points = rows[:100], rows[50:].clip(-1e38, 1e38).astype(dtype)
+    for asked, stored in ((queries, points), (-abs(queries), abs(points))):
+        ranking = check_every_strategy(random, asked, stored, "inner_product", 4)
+        naive.assert_neighbours(first(ranking, 4), asked, stored, 4, "inner_product")
+
+
+@pytest.mark.parametrize("shares", [(0, 0.05), (0.03, 0.03), (0, 1)])
+def test_jaccard_distances_of_rows_with_any_number_of_ones(shares):
+    random = np.random.default_rng(2)
+    rows = random.random((4100, 90)) < random.uniform(*shares, (4100, 1))
+    ranking = check_every_strategy(random, rows[:40], rows[20:], "jaccard", 7)
+    naive.assert_neighbours(ranking, rows[:40], rows[20:], 4080, "jaccard")
+
+
+def test_a_product_bound_without_its_margin_is_caught(monkeypatch):
+    def without_errors(self, rows):
+        codes = encode(self, rows)
+        codes.words[:, product_bounds.ERROR - product_bounds.TRAILER] = 0
+        return codes
+
+    encode = RoundedProducts.encode
+    monkeypatch.setattr(RoundedProducts, "encode", without_errors)
+    with pytest.raises(AssertionError, match="check"):
+        check_attack("near ties", "inner_product", "f4", 101)
 
 
 def test_no_queries():
@@ -151,6 +208,7 @@ def test_no_queries():
 
 def test_the_tests_above_reach_every_cpu_strategy():
     kinds = [(3, "f4", "euclidean"), (101, "f4", "euclidean"), (130, "bool", "hamming")]
+    kinds += [(3, "f4", "inner_product"), (130, "bool", "jaccard")]
     reached = {n for w, dtype, m in kinds for n in strategies_for(np.ones((1100, w), dtype), m)}
     assert reached == planner.STRATEGIES.keys() - {"cuda"}
 

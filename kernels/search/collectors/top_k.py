@@ -57,7 +57,8 @@ class TopK(Collector):
         self.k, self._count = k, count
         self._rankings: list[Ranking] = []
         if ceilings is not None:
-            self.kept.limits[:], self._spans = ceilings, 1  # as if a span had set them
+            # As if a span had set them; but that would win ties, and their points may come later.
+            self.kept.limits[:], self._spans = np.nextafter(ceilings, np.inf), 1
 
     @lazy
     def kept(self) -> Shortlist:

@@ -27,7 +27,8 @@ from kernels.tiles.panels import Panels, Queries, Words, panels_of
 from kernels.tiles.product_bounds import BYTES, LENGTH, TRAILER
 
 _BANDS = 12
-_MOST_VISITED = 0.95  # as a share of the points; beyond it, the bands cost more than they spare
+# As shares of the points: what is worth hoping for, and where bands cost more than they spare.
+_FEW_VISITED, _MOST_VISITED = 0.3, 0.95
 
 
 def _lengths(codes: Array) -> Array:
@@ -60,7 +61,7 @@ class ByLength(Int8):
         request: Request,
         survivors: float = 0,
         components: int | None = None,
-        visited: float = 0.0,
+        visited: float = _FEW_VISITED,
     ) -> Cost:
         plain, count, words = (
             super().cost(request, survivors),

@@ -78,6 +78,5 @@ class RoundedProducts(FloatProducts):
     def encode(self, rows: Rows) -> Codes:
         limits, none = np.iinfo(self.dtype), np.zeros(len(rows.values))
         words = np.empty((len(none), -(-self.width * limits.bits // 32) + TRAILER), np.int32)
-        views = words.view(self.dtype), words.view(np.float32), words
-        _round_rows(rows.values, float(limits.max), *views)
+        _round_rows(rows.values, float(limits.max), words.view(self.dtype), words.view("f4"), words)
         return Codes(words, none, none)
