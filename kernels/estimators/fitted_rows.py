@@ -1,7 +1,5 @@
 """An estimator's rows, searched by the kernels with scikit-learn's meaning of each metric."""
 
-from typing import Any
-
 import numpy as np
 
 import kernels
@@ -9,7 +7,6 @@ from kernels.runtime.arrays import Array, compilable
 from kernels.runtime.errors import InputError
 from kernels.runtime.finite import check_finite
 from kernels.runtime.parallel import run_all, split
-from kernels.search.arguments import checked_radius
 from kernels.search.bits import Bits
 from kernels.search.data import LARGEST
 from kernels.search.metrics import METRICS
@@ -30,7 +27,7 @@ def own_copy(rows: Array) -> Array:
             check_finite("X", compilable(copy[part]), LARGEST)
 
     try:
-        run_all(fill, split(len(rows), rows.strides[0] / 4, most=1 + 2**20 // rows.strides[0]))
+        run_all(fill, split(len(rows), copy.strides[0] / 4, most=1 + 2**20 // copy.strides[0]))
     except InputError:
         check_finite("X", compilable(rows), LARGEST)  # for the entry's place among all rows
     return copy
@@ -75,26 +72,25 @@ class FittedRows:
             distances, indices = kernels.knn(queries, self.rows, k, self.metric, self.device)
         return self._as_reported(distances), indices
 
-    def within(self, queries: Array | Bits | None, radius: Any) -> tuple[Array, Array, Array]:
-        """As `radius_search`. There may be a radius for each query."""
-        asked = self.rows if queries is None else queries
-        is_plain = queries is not None and not np.ndim(radius) and self.metric != "hamming"
-        reach = np.max(radius) if np.ndim(radius) else radius
-        if self.metric == "hamming":  # a share, which is held to the radius below
-            reach = checked_radius(reach, METRICS[self.metric]) * self.rows.shape[1] + 0.5
+    def within(self, queries: Array | Bits | None, radius: float) -> tuple[Array, Array, Array]:
+        """As `radius_search`. With no queries, as in `nearest`."""
+        asked, reach, width = self.rows if queries is None else queries, radius, self.rows.shape[1]
+        if self.metric == "hamming":  # the most bits whose share is within it
+            reach = int(np.count_nonzero(np.arange(1, width + 1) / width <= radius))
         if index := self._index_if_due():
             distances, indices, offsets = index.search_radius(asked, reach)
         else:
             distances, indices, offsets = kernels.radius_search(
                 asked, self.rows, reach, self.metric
             )
-        if is_plain:
-            return distances, indices, offsets
-        distances, owners = self._as_reported(distances), owners_of(offsets)
-        kept = distances <= np.broadcast_to(radius, len(asked))[owners]
         if queries is None:
-            kept &= indices != owners
-        return distances[kept], indices[kept], np.r_[0, kept.cumsum()][offsets]
+            kept = indices != owners_of(offsets)
+            distances, indices, offsets = (
+                distances[kept],
+                indices[kept],
+                np.r_[0, kept.cumsum()][offsets],
+            )
+        return self._as_reported(distances), indices, offsets
 
 
 def owners_of(offsets: Array) -> Array:

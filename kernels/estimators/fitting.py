@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike
 from scipy.sparse import issparse
 from sklearn.utils.validation import validate_data
 
-from kernels.runtime.arrays import Array
 from kernels.runtime.reading import unrounded, unwrapped
 
 
@@ -32,5 +31,10 @@ def readable(X: ArrayLike) -> Any:
     return X if issparse(X) else unwrapped("X", X)
 
 
-def checked_rows(estimator: Any, X: ArrayLike) -> Array:
-    return unrounded(X, validate_data(estimator, readable(X), reset=False))
+def as_given(X: ArrayLike, checked: Any) -> Any:
+    """What scikit-learn made of `X`, with no large integer rounded. A frame may become sparse."""
+    return checked if issparse(checked) else unrounded(X, checked)
+
+
+def checked_rows(estimator: Any, X: ArrayLike, **checks: Any) -> Any:
+    return as_given(X, validate_data(estimator, readable(X), reset=False, **checks))

@@ -3,21 +3,20 @@
 Predictions are redone here only where scikit-learn's would bypass that search, or loop over rows.
 """
 
-import inspect
 import math
 import warnings
-from collections.abc import Callable
-from functools import wraps
 from typing import Any, ClassVar
 
 import numpy as np
 from sklearn import neighbors
 from sklearn.base import BaseEstimator
+from sklearn.neighbors import kneighbors_graph as their_k_graph
+from sklearn.neighbors import radius_neighbors_graph as their_radius_graph
 
 import kernels
 from kernels.estimators.fitted_rows import owners_of
 from kernels.estimators.searching import KSearching, RadiusSearching
-from kernels.runtime.arrays import Array
+from kernels.runtime.arrays import Array, one_of
 from kernels.runtime.errors import InputError
 from kernels.search.selection.voting import checked_weights
 
@@ -95,14 +94,17 @@ class KNeighborsClassifier(KSearching, neighbors.KNeighborsClassifier):
 
     def _ballots(self, X: Any) -> tuple[Array, Array | None] | None:
         """The neighbours' classes and weights, unless this is left to scikit-learn."""
-        if getattr(self, "outputs_2d_", True) or not (found := self._nearest(X, self.n_neighbors)):
+        if not self._kernel_metric or self.outputs_2d_:
             return None
-        distances, indices = found
+        distances, indices = self.kneighbors(X)
         if self.weights in ("uniform", None):
             return self._y.take(indices), None
         with np.errstate(divide="ignore"):
             weights = self.weights(distances) if callable(self.weights) else 1 / distances
-        shares = checked_weights(weights, indices.shape)
+        try:
+            shares = checked_weights(weights, indices.shape)
+        except InputError:  # a function may give negative ones, or one row for all
+            return None
         return (self._y.take(indices), shares) if shares.any(axis=1).all() else None
 
     def predict(self, X: Any) -> Array:
@@ -119,7 +121,8 @@ class KNeighborsClassifier(KSearching, neighbors.KNeighborsClassifier):
 class _RadiusPredicting(RadiusSearching):
     def _weighted(self, X: Any) -> tuple[Array, Array, Array] | None:
         """Weights, indices and offsets of the neighbours, unless this is left to scikit-learn."""
-        if callable(self.weights) or not (found := self._within(X, None)):
+        is_overridden = type(self).radius_neighbors is not RadiusSearching.radius_neighbors
+        if is_overridden or callable(self.weights) or not (found := self._within(X, None)):
             return None
         distances, indices, offsets = found
         if self.weights != "distance":
@@ -169,22 +172,41 @@ class RadiusNeighborsRegressor(_RadiusPredicting, neighbors.RadiusNeighborsRegre
                 stacklevel=2,
             )
         means = sums / np.where(totals, totals, np.nan)
-        return means.reshape(count, *self._y.shape[1:])
+        keeps_dtype = self._y.dtype == np.float32 and self.weights != "distance"
+        return means.reshape(count, *self._y.shape[1:]).astype("f4" if keeps_dtype else "f8")
 
 
-def _with_our_search(graph: Callable[..., Any], size: str) -> Callable[..., Any]:
-    """scikit-learn's function takes a fitted estimator in place of the rows."""
-
-    @wraps(graph)
-    def quicker(*arguments: Any, **named: Any) -> Any:
-        given = inspect.signature(graph).bind(*arguments, **named).arguments
-        if not isinstance(given["X"], BaseEstimator):
-            shared = given.keys() & {size, "metric", "p", "metric_params", "n_jobs"}
-            given["X"] = NearestNeighbors(**{name: given[name] for name in shared}).fit(given["X"])
-        return graph(**given)
-
-    return quicker
+def _graph_queries(model: NearestNeighbors, include_self: bool | str, mode: str) -> Array | None:
+    """The rows themselves, which then find themselves; or None."""
+    is_auto = one_of("include_self", include_self, (True, False, "auto")) == "auto"
+    return model._fit_X if (mode == "connectivity" if is_auto else include_self) else None
 
 
-kneighbors_graph = _with_our_search(neighbors.kneighbors_graph, "n_neighbors")
-radius_neighbors_graph = _with_our_search(neighbors.radius_neighbors_graph, "radius")
+def kneighbors_graph(
+    X: Any,
+    n_neighbors: int,
+    *,
+    mode: str = "connectivity",
+    include_self: bool | str = False,
+    **settings: Any,
+) -> Any:
+    """As `sklearn.neighbors.kneighbors_graph`; `settings` are its metric's, and `n_jobs`."""
+    if isinstance(X, BaseEstimator):
+        return their_k_graph(X, n_neighbors, mode=mode, include_self=include_self, **settings)
+    model = NearestNeighbors(n_neighbors=n_neighbors, **settings).fit(X)
+    return model.kneighbors_graph(_graph_queries(model, include_self, mode), mode=mode)
+
+
+def radius_neighbors_graph(
+    X: Any,
+    radius: float,
+    *,
+    mode: str = "connectivity",
+    include_self: bool | str = False,
+    **settings: Any,
+) -> Any:
+    """As `sklearn.neighbors.radius_neighbors_graph`, with the `settings` of `kneighbors_graph`."""
+    if isinstance(X, BaseEstimator):
+        return their_radius_graph(X, radius, mode=mode, include_self=include_self, **settings)
+    model = NearestNeighbors(radius=radius, **settings).fit(X)
+    return model.radius_neighbors_graph(_graph_queries(model, include_self, mode), mode=mode)

@@ -10,29 +10,27 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from itertools import pairwise
 from numbers import Integral, Real
 from typing import Any, Self
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from joblib import effective_n_jobs
 from scipy.sparse import csr_array, csr_matrix, issparse
-from sklearn import get_config, neighbors
+from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.neighbors import VALID_METRICS, BallTree, KDTree, NearestNeighbors
 from sklearn.utils import assert_all_finite
 from sklearn.utils.validation import check_is_fitted
 
 import kernels
 from kernels.estimators.fitted_rows import FittedRows, as_compared, own_copy
-from kernels.estimators.fitting import all_or_nothing, checked_rows, readable
+from kernels.estimators.fitting import all_or_nothing, as_given, checked_rows, readable
 from kernels.runtime.arrays import Array, one_of
 from kernels.runtime.errors import InputError
-from kernels.runtime.reading import as_labels, unrounded
-from kernels.search.arguments import DEVICES
+from kernels.runtime.reading import as_labels
+from kernels.search.arguments import DEVICES, checked_radius
 from kernels.search.metrics import ALIASES, METRICS
 
 _MINKOWSKI: dict[Any, str] = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
-_FITTED_ALREADY = BaseEstimator, neighbors.KDTree, neighbors.BallTree
-# Kept outside the estimators, which predicting must not change and pickles should not double.
-_fitted: WeakKeyDictionary[Any, FittedRows] = WeakKeyDictionary()
+_FITTED_ALREADY = BaseEstimator, KDTree, BallTree
 
 
 def _is_matrix(X: Any) -> bool:
@@ -51,6 +49,11 @@ def _standing_in(estimator: Any, **parameters: Any) -> Iterator[None]:
 
 class Searching(BaseEstimator):
     _kernel_metric: str | None = None  # once fitted, if the kernels serve its rows
+    _fitted: FittedRows | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """An index would double the size of a pickle."""
+        return {name: value for name, value in super().__getstate__().items() if name != "_fitted"}
 
     def _metric_of_parameters(self) -> str | None:
         metric, extra = self.metric, self.metric_params or {}
@@ -70,7 +73,6 @@ class Searching(BaseEstimator):
     @all_or_nothing
     def fit(self, X: Any, y: Any = None) -> Self:
         """As in scikit-learn, but dense rows are copied."""
-        _fitted.pop(self, None)
         return super().fit(X, y)
 
     def _validate_params(self) -> None:
@@ -78,8 +80,13 @@ class Searching(BaseEstimator):
         one_of("device", self._device, DEVICES)
         metric = self._metric_of_parameters()
         stand_ins: dict[str, Any] = {"metric": "euclidean"} if metric else {}
-        if metric and METRICS[metric].is_product and isinstance(self.radius, Real):
-            stand_ins["radius"] = abs(self.radius)
+        if metric and METRICS[metric].is_product:
+            if getattr(self, "weights", None) == "distance":
+                raise InputError(
+                    'weights="distance" needs a distance, and an inner product is none'
+                )
+            if isinstance(self.radius, Real):
+                stand_ins["radius"] = abs(self.radius)
         with _standing_in(self, **stand_ins):
             super()._validate_params()
 
@@ -87,13 +94,15 @@ class Searching(BaseEstimator):
         """The step that the `fit` of every neighbours class takes."""
         if isinstance(self, ClassifierMixin) and y is not None and not issparse(y):
             as_labels("y", y)
-        metric, self._kernel_metric = self._metric_of_parameters(), None
-        if metric and not (issparse(X) or isinstance(X, _FITTED_ALREADY)):
-            rows = own_copy(self._take_targets(X, y))
-            if as_compared(rows, metric) is not None:
+        metric, self._kernel_metric, self._fitted = self._metric_of_parameters(), None, None
+        is_rows = not (issparse(X) or isinstance(X, _FITTED_ALREADY))
+        if metric and is_rows and not issparse(rows := self._take_targets(X, y)):
+            rows = own_copy(rows)
+            if (compared := as_compared(rows, metric)) is not None:
                 self._hold(rows, metric)
+                self._fitted = FittedRows(compared, metric, self._device)
                 return self
-        self._refuse_gpu()
+        self._refuse_what_scikit_learn_lacks(metric)
         return super()._fit(readable(X), readable(y))
 
     def _take_targets(self, X: Any, y: Any) -> Array:
@@ -109,7 +118,7 @@ class Searching(BaseEstimator):
         if not is_plain:
             with _standing_in(self, algorithm="brute", metric="euclidean"):
                 super()._fit(readable(X), readable(y))
-            X, y = unrounded(X, self._fit_X), getattr(self, "_y", None)
+            X, y = as_given(X, self._fit_X), getattr(self, "_y", None)
         elif classifies:
             (self.classes_, self._y), self.outputs_2d_ = np.unique(y, return_inverse=True), False
         if is_plain and hasattr(self, "feature_names_in_"):
@@ -122,34 +131,35 @@ class Searching(BaseEstimator):
     def _hold(self, rows: Array, metric: str) -> None:
         self._fit_X, self._fit_method, self._tree, self._kernel_metric = rows, "brute", None, metric
         self.n_samples_fit_, self.n_features_in_ = rows.shape
-        is_known = self.metric != "minkowski" and self.metric in neighbors.VALID_METRICS["brute"]
+        is_known = self.metric != "minkowski" and self.metric in VALID_METRICS["brute"]
         self.effective_metric_ = self.metric if is_known else metric
         self.effective_metric_params_: dict[str, Any] = {}
 
-    def _refuse_gpu(self) -> None:
+    def _refuse_what_scikit_learn_lacks(self, metric: str | None) -> None:
         if self._device == "cuda":
             raise InputError('device="cuda" needs dense bits or bytes, and a metric of kernels.knn')
+        if metric and metric not in VALID_METRICS["brute"]:
+            raise InputError(f"the {metric} metric needs dense rows")
 
     def _posed(self, X: Any) -> tuple[FittedRows, Any] | None:
         """What to search and its queries, unless this is left to scikit-learn."""
         metric = self._kernel_metric
-        if metric and not issparse(X):
-            fitted = _fitted.get(self)
-            if not fitted or fitted.device != self._device:
+        if metric and (X is None or not issparse(X := self._queries(X))):
+            if not self._fitted or self._fitted.device != self._device:
                 rows: Any = as_compared(self._fit_X, metric)
-                fitted = _fitted[self] = FittedRows(rows, metric, self._device)
-            if X is None:
-                return fitted, None
-            if (queries := as_compared(self._queries(X), metric)) is not None:
-                return fitted, queries
+                self._fitted = FittedRows(rows, metric, self._device)
+            if X is None or (X := as_compared(X, metric)) is not None:
+                return self._fitted, X
         check_is_fitted(self)
-        self._refuse_gpu()
+        self._refuse_what_scikit_learn_lacks(metric)
         return None
 
-    def _queries(self, X: Any) -> Array:
+    def _queries(self, X: Any) -> Any:
         """scikit-learn's checks would take longer than a search for one row does."""
         is_plain = _is_matrix(X) and not hasattr(self, "feature_names_in_")
-        return X if is_plain and X.shape[1] == self.n_features_in_ else checked_rows(self, X)
+        if issparse(X) or (is_plain and X.shape[1] == self.n_features_in_):
+            return X
+        return checked_rows(self, X, accept_sparse=True)
 
     def _threads(self) -> AbstractContextManager[None]:
         return kernels.threads(effective_n_jobs(self.n_jobs)) if self.n_jobs else nullcontext()
@@ -174,10 +184,11 @@ class KSearching(Searching):
 
 class RadiusSearching(Searching):
     def _within(self, X: Any, radius: Any) -> tuple[Array, Array, Array] | None:
-        if not (posed := self._posed(X)):
+        reach = self.radius if radius is None else radius
+        if np.ndim(reach) or not (posed := self._posed(X)):
             return None
         with self._threads():
-            return posed[0].within(posed[1], self.radius if radius is None else radius)
+            return posed[0].within(posed[1], checked_radius(reach, METRICS[posed[0].metric]))
 
     def _graph(self, X: Any, radius: Any, by_distance: bool) -> Any:
         if not (found := self._within(X, radius)):
@@ -196,6 +207,12 @@ class RadiusSearching(Searching):
         sort_results: bool = False,
     ) -> Any:
         """As in scikit-learn. Neighbours come by index, or with `sort_results` by distance."""
+        if np.ndim(radius) and self._kernel_metric:  # only its trees take one for each query
+            tree = NearestNeighbors(algorithm="ball_tree", metric=self._kernel_metric)
+            queries = X if X is None else self._queries(X)
+            return tree.fit(self._fit_X).radius_neighbors(
+                queries, radius, return_distance, sort_results
+            )
         is_valid = return_distance or not sort_results
         if not is_valid or (graph := self._graph(X, radius, sort_results)) is None:
             return super().radius_neighbors(X, radius, return_distance, sort_results)

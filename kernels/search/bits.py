@@ -113,13 +113,17 @@ def _pack(matrix: Array, words: Array) -> bool:
 
 def pack_bits(rows: ArrayLike | Bits) -> Bits:
     """Pack rows of zeros and ones, of any width, 32 to a word."""
+    return packed_rows("bits", rows)
+
+
+def packed_rows(name: str, rows: ArrayLike | Bits) -> Bits:
     if isinstance(rows, Bits):
         return rows
-    matrix = as_matrix("bits", rows)
+    matrix = as_matrix(name, rows)
     is_bool, (count, width) = matrix.dtype == bool, matrix.shape
     entries = compilable(matrix.view(np.uint8) if is_bool else matrix)
     words = np.empty((count, -(-width // 32)), np.int32)
     shares = split(count, entries.strides[0] / 8 + 8)
     if not all(run_all(lambda part: _pack(entries[part], words[part]), shares)) and not is_bool:
-        refuse_entries("bits", matrix, (matrix != 0) & (matrix != 1), "be 0 or 1")
+        refuse_entries(name, matrix, (matrix != 0) & (matrix != 1), "be 0 or 1")
     return Bits._unchecked(words, width)

@@ -10,7 +10,7 @@ from kernels.runtime.arrays import INT32_MAX, Array, frozen, refuse_entries
 from kernels.runtime.errors import InputError
 from kernels.runtime.finite import check_finite, holds_everywhere
 from kernels.runtime.parallel import run_all, split
-from kernels.search.bits import Bits, pack_bits
+from kernels.search.bits import Bits, packed_rows
 from kernels.search.definitions import dot
 from kernels.search.extended import exceeds_float64, extend
 from kernels.search.metrics import METRICS, Metric, metric_name
@@ -92,6 +92,11 @@ def check_rows(name: str, rows: Rows) -> Rows:
     return rows
 
 
+def scores_show_faults(metric: Metric, rows: Rows) -> bool:
+    """Whether every entry that `check_rows` refuses spoils a score. A zero hides a huge factor."""
+    return metric.is_tuned and not (metric.is_product and rows.values.itemsize == 8)
+
+
 def _with_norms(name: str, values: Array) -> Rows:
     count, width = values.shape
     rows = Rows(values, np.empty(count), np.empty(count, np.int32))
@@ -142,7 +147,11 @@ class Space(NamedTuple):
     def including(self, name: str, given: Any) -> "Space":
         """The space in which both this one's rows and `given` lose nothing."""
         if given.shape[1] != self.width:
-            raise InputError(f"{name} have {given.shape[1]} columns, but points have {self.width}")
+            may_be_packed = self.bits and given.shape[1] == -(-self.width // 8)
+            hint = "; give packed bytes to Bits.from_packed" * may_be_packed
+            raise InputError(
+                f"{name} have {given.shape[1]} columns, but points have {self.width}{hint}"
+            )
         other = Space.of(self.name, given) if self.name in METRICS else self
         if other == self:
             return self
@@ -155,7 +164,7 @@ class Space(NamedTuple):
         if not isinstance(given, np.ndarray | Bits):
             return Rows(given)  # on a GPU, and read there
         if self.bits:
-            return Rows(frozen(pack_bits(given).words))
+            return Rows(frozen(packed_rows(name, given).words))
         matrix, metric = np.asarray(given), self.metric
         if self.extended:
             return Rows(extend(name, matrix))

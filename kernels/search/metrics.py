@@ -67,7 +67,7 @@ class Metric:
     float32_kernel: MicroKernel | None = None
     float64_kernel: MicroKernel | None = None  # on narrow rows it gives the bits of `distance`
     matrix_kernel: MicroKernel | None = None  # the same but for the last place, and quicker
-    norm: float = 1  # its order: 1, 2 or infinity
+    norm: float = 1  # its order: 1, 2 or infinity; 1 if there is none
     unit_rows: bool = False  # whether rows are scaled to length 1 first
     is_product: bool = False  # then there is no norm, and scores have either sign
     needs_bits: bool = False

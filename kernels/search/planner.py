@@ -9,7 +9,7 @@ import numpy as np
 from kernels.runtime.errors import InputError
 from kernels.search.collectors.collector import PLAIN, Labels
 from kernels.search.costs import Request, seconds
-from kernels.search.data import check_rows
+from kernels.search.data import check_rows, scores_show_faults
 from kernels.search.deduplicate import deduplicated
 from kernels.search.metrics import Metric
 from kernels.search.rows import Rows
@@ -86,7 +86,7 @@ def choose(
     request, labels = Request.of(batch, points.values, metric, k), PLAIN
     kinds = [(0.0, able_strategy(forced, request))] if forced else ranked(request)
     first = kinds[0][1]
-    if not (first.scores_every_fault and metric.is_tuned):
+    if not (first.scores_every_fault and scores_show_faults(metric, points)):
         if not are_checked:
             check_rows("points", points)
         is_long = first.on_cpu and ranked(request)[0][0] > _WORTH_DEDUPLICATING

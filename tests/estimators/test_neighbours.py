@@ -16,6 +16,7 @@ from kernels import estimators
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 X, Y = datasets.make_classification(300, n_informative=5, n_classes=4, random_state=0)
+SPARSE_FRAME = pd.DataFrame(X).astype(pd.SparseDtype(float, 0))
 CLASSES = [name for name in estimators.__all__ if "Neighbors" in name]
 METHODS = ["predict", "predict_proba", "transform", "kneighbors", "radius_neighbors"]
 METHODS += ["kneighbors_graph", "radius_neighbors_graph"]
@@ -138,6 +139,53 @@ def test_a_fit_that_fails_late_leaves_the_old_rows():
     with pytest.raises(TypeError, match="outlier_label"):
         model.set_params(outlier_label="word").fit(X[::-1], Y)
     np.testing.assert_array_equal(model.predict(X), Y)
+
+
+def test_products_give_graphs_but_no_weights():
+    graph = pickle.loads(pickle.dumps(estimators.kneighbors_graph))(X, 3, metric="ip")
+    assert_alike(graph.indices.astype(int), kernels.knn_self(X, 3, "ip")[1].ravel())
+    with pytest.raises(ValueError, match="an inner product is none"):
+        estimators.KNeighborsRegressor(metric="ip", weights="distance").fit(X, Y)
+    with pytest.raises(ValueError, match="needs dense rows"):
+        estimators.NearestNeighbors(metric="ip").fit(sparse.csr_array(X))
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in CLASSES if hasattr(getattr(neighbors, name), "predict")]
+)
+def test_predictions_follow_a_subclass(name):
+    search = "radius_neighbors" if name.startswith("Radius") else "kneighbors"
+    settings = {"weights": "distance"} | ({"radius": 12} if name.startswith("Radius") else {})
+
+    def mirrored(base):
+        own = {search: lambda self, X, **named: getattr(base, search)(self, -X, **named)}
+        return type("Mirrored", (base,), own | {"__hash__": None})(**settings)
+
+    assert_alike(
+        *(
+            mirrored(getattr(home, name)).fit(X, 1.0 * Y).predict(X[:50])
+            for home in (estimators, neighbors)
+        )
+    )
+
+
+@pytest.mark.parametrize("weights", [lambda d: 5 - d, lambda d: np.arange(5, 0, -1)[None]])
+def test_any_function_of_weights(weights):
+    ours, theirs = pair_of("KNeighborsClassifier", X[50:], Y[50:], 0, weights=weights)
+    assert_alike(ours.predict_proba(X[:50]), theirs.predict_proba(X[:50]))
+
+
+@pytest.mark.parametrize(
+    ("rows", "queries"),
+    [
+        (SPARSE_FRAME, SPARSE_FRAME[:9]),
+        (pd.DataFrame(X), SPARSE_FRAME[:9]),
+        (np.broadcast_to(X[0], (9, 20)), X[1][None]),
+    ],
+)
+def test_odd_holders_of_rows(rows, queries):
+    ours, theirs = pair_of("NearestNeighbors", rows, None, 1)
+    assert_alike(ours.kneighbors(queries)[0].round(5), theirs.kneighbors(queries)[0].round(5))
 
 
 def test_the_example_of_graphs(python):

@@ -63,6 +63,30 @@ def test_blocks_change_no_answer(case, k, holder, tmp_path):
     assert_same(within, kernels.radius_search(queries, rows, radius, metric))
 
 
+@pytest.mark.parametrize(
+    ("case", "strategy"),
+    [
+        ("shares", "sorted_planes"),
+        ("counts", "bit_planes"),
+        ("ties", "kd_tree"),
+        ("ties", "interleaved"),
+        ("floats", "cells"),
+        ("products", "by_length"),
+    ],
+)
+def test_strategies_start_from_the_limits_of_earlier_blocks(case, strategy, tmp_path):
+    rows, metric = CASES[case]
+    rows = np.r_[np.zeros_like(rows[:200]), rows]  # as far from every query as bits can be
+    found = kernels.knn(rows[-20:], mapped(rows, tmp_path), 3, metric, strategy=strategy)
+    assert_same(found, kernels.knn(rows[-20:], rows, 3, metric))
+
+
+def test_chunks_of_other_sizes_than_they_claim_are_refused():
+    halved = da.from_array(FLOATS, 100).map_blocks(lambda block: block[::2])
+    with pytest.raises(kernels.InputError, match="has 50 rows, not 100"):
+        kernels.knn(FLOATS, halved, 1)
+
+
 def test_small_chunks_are_joined_and_unknown_ones_measured(monkeypatch):
     monkeypatch.undo()
     points = da.from_array(FLOATS, 10)

@@ -30,7 +30,7 @@ def test_as_scipy_defines_them(metric):
 
 
 def test_counts_are_no_bits():
-    with pytest.raises(kernels.InputError, match="be 0 or 1"):
+    with pytest.raises(kernels.InputError, match="queries must be 0 or 1"):
         kernels.knn([[0, 2]], [[1, 1]], 1, "jaccard")
 
 
@@ -47,7 +47,7 @@ def test_the_longest_point_beats_the_most_alike():
 @pytest.mark.parametrize(("count", "width"), [(1, 3), (1, 70), (200, 70)])
 def test_no_fault_hides_behind_later_columns(metric, fault, count, width):
     rows = np.random.default_rng(0).random((300, width))
-    queries, rows[250, 1] = rows[:count].copy(), fault
+    queries, rows[250, 1] = rows[:count] * (np.arange(width) != 1), fault
     with pytest.raises(kernels.InputError, match=r"points\[250, 1\]"):
         kernels.knn(queries, rows, 1, metric)
     with pytest.raises(kernels.InputError, match=r"b\[250, 1\]"):

@@ -186,6 +186,10 @@ def test_jaccard_distances_of_rows_with_any_number_of_ones(shares):
     rows = random.random((4100, 90)) < random.uniform(*shares, (4100, 1))
     ranking = check_every_strategy(random, rows[:40], rows[20:], "jaccard", 7)
     naive.assert_neighbours(ranking, rows[:40], rows[20:], 4080, "jaccard")
+    everything = kernels.radius_search(
+        rows[:40], rows[20:], 1.5, "jaccard", strategy="sorted_planes"
+    )
+    assert_equal(everything[1], ranking[1].ravel())
 
 
 def test_a_product_bound_without_its_margin_is_caught(monkeypatch):

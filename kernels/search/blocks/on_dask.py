@@ -1,6 +1,6 @@
 """A task searches each block, and a tree of tasks merges them. Dask reruns any that are lost."""
 
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any
 
 import dask
@@ -8,6 +8,7 @@ import numpy as np
 from dask.callbacks import Callback
 
 from kernels.runtime.arrays import round_up
+from kernels.runtime.errors import InputError
 from kernels.runtime.parallel import Progress, thread_count, threads
 from kernels.search.blocks.questions import Question
 
@@ -28,7 +29,9 @@ def _in_blocks(points: Any, question: Question, workers: int) -> Any:
     return points.rechunk((tuple(sizes[sizes > 0].tolist()) or (0,), -1), method="tasks")
 
 
-def _search(question: Question, block: Any, first: int, thread_limit: int) -> Any:
+def _search(question: Question, block: Any, first: int, stop: int, thread_limit: int) -> Any:
+    if block.shape[0] != stop - first:  # later indices would all be wrong
+        raise InputError(f"a chunk of the points has {block.shape[0]:,} rows, not {stop - first:,}")
     with threads(thread_limit):
         return question.search(block, first)
 
@@ -72,10 +75,10 @@ def answer(question: Question, points: Any, progress: Progress) -> Any:
     # Dask runs a task on each core, so several threads to a task only help with the last few.
     limit = min(thread_count(), -(-2 * thread_count() // blocks.npartitions))
     asked = dask.delayed(question, traverse=False)
-    starts = accumulate(blocks.chunks[0], initial=0)
+    spans = pairwise(accumulate(blocks.chunks[0], initial=0))
     level = parts = [
-        dask.delayed(_search)(asked, block, first, limit)
-        for block, first in zip(blocks.to_delayed().flat, starts, strict=False)
+        dask.delayed(_search)(asked, block, *span, limit)
+        for block, span in zip(blocks.to_delayed().flat, spans, strict=True)
     ]
     while len(level) > 1:
         groups = (level[at : at + _FAN_IN] for at in range(0, len(level), _FAN_IN))

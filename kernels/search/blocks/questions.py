@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -57,6 +57,11 @@ class Question(ABC):
     def finish(self, whole: Any) -> tuple[Array, ...]: ...
 
 
+class _Met(NamedTuple):
+    firsts: frozenset[int]  # of the blocks
+    best: Array  # their lowest scores for each query
+
+
 class Nearest(Question):
     """Parts hold scores, since two of those may be reported as one distance.
 
@@ -69,26 +74,32 @@ class Nearest(Question):
     ) -> None:
         super().__init__(queries, points, metric, strategy)
         self.k = k
-        self._met: set[int] = set()
-        self._best = np.empty((len(self.queries), 0))
+        self._met = _Met(frozenset(), np.empty((len(self.queries), 0)))
 
     def _search(
         self, asked: Rows, segments: Sequence[Segment], space: Space, progress: Progress
     ) -> Ranking:
-        (segment,), best = segments, self._best
-        ceilings = best[:, -1] if best.shape[1] == self.k and self._strategy != "cuda" else None
-        if ceilings is not None and space.on_numbers.can_underflow:
+        (segment,), best = segments, self._met.best
+        ceilings = best[:, -1] if best.shape[1] == self.k else None
+        # Extended rows score tiny squares on a scale of their own, and any block may be extended.
+        is_squared = space.on_numbers.can_underflow and not space.bits
+        if is_squared and ceilings is not None:
             ceilings = np.maximum(ceilings, SAFE_SCORE)
         k = min(self.k, segment.count)
         scores, indices, _ = answers.best_scores(
             asked, segments, space, k, None, progress, ceilings
         )
-        if space.metric.can_underflow:  # other blocks may have been extended, and score 0 so
+        if is_squared:
             scores[scores == 0] = -np.inf
-        if segment.first not in self._met:  # a block that is searched again must not count twice
-            self._met.add(segment.first)
-            self._best = np.sort(np.hstack([self._best, np.fmin(scores, np.inf)]))[:, : self.k]
+        self._remember(segment.first, scores)
         return scores, indices
+
+    def _remember(self, first: int, scores: Array) -> None:
+        """A block must not count twice. One that a race among threads drops only costs time."""
+        firsts, best = self._met
+        if first not in firsts:
+            best = np.sort(np.hstack([best, np.fmin(scores, np.inf)]))[:, : self.k]
+            self._met = _Met(firsts | {first}, best)
 
     def merge(self, parts: list[Ranking]) -> Ranking:
         return merged(parts, self.k)

@@ -135,7 +135,7 @@ def _as_offered(scoring: _Scoring, query: int, limit: float) -> float:
         reach += scoring.slack[query]
         limit = reach * reach if scoring.power == 2 else reach
         return limit if limit < _NEAR_OVERFLOW else np.inf
-    return np.nextafter(limit, -1.0) if scoring.later_rows_lose_ties else limit
+    return np.nextafter(limit, -np.inf) if scoring.later_rows_lose_ties else limit
 
 
 @cache
@@ -198,7 +198,7 @@ class Collector:
     def __init__(self, metric: Metric) -> None:
         self.metric = metric
         self.suspect = np.zeros(2, bool)  # as in `rescoring`
-        self._spans = 0
+        self._spans, self._has_ceilings = 0, False
 
     def begin(self, queries: Cast, points: Rows, labels: Labels) -> None:
         self._queries, self._points, self.labels = queries, points, labels
@@ -214,7 +214,7 @@ class Collector:
     @property
     def is_blank(self) -> bool:
         """Whether it has no limits yet."""
-        return self.k > 0 and self._spans == 1
+        return self.k > 0 and self._spans == 1 and not self._has_ceilings
 
     def open_for_final_scores(self, in_order: bool, eager: bool = False) -> Candidates:
         """For the metric's own scores. `in_order` promises each query its rows in rising order.

@@ -7,7 +7,7 @@ from kernels.jit import inline
 from kernels.runtime.arrays import Array
 from kernels.runtime.parallel import run_all, split
 from kernels.search.collectors.collector import Collector
-from kernels.search.data import check_rows, sums_in_int32
+from kernels.search.data import check_rows, scores_show_faults, sums_in_int32
 from kernels.search.metrics import Metric
 from kernels.search.rows import Rows
 from kernels.search.schedule import Source, Task, collect, schedule
@@ -80,7 +80,7 @@ def all_distances(a: Rows, b: Rows, metric: Metric, dtype: DTypeLike) -> Array:
     if metric.is_tuned and shape[1] < _FEW_ROWS <= shape[0]:
         return np.ascontiguousarray(all_distances(check_rows("b", b), a, metric, dtype).T)
     out = np.empty(shape, dtype)
-    if not out.size or not metric.is_tuned or shape[0] >= _FEW_ROWS:
+    if not out.size or not scores_show_faults(metric, b) or shape[0] >= _FEW_ROWS:
         check_rows("b", b)
     if metric.is_tuned and shape[0] >= _FEW_ROWS:
         return _in_tiles(a, b, metric, out)

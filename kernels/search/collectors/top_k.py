@@ -57,8 +57,8 @@ class TopK(Collector):
         self.k, self._count = k, count
         self._rankings: list[Ranking] = []
         if ceilings is not None:
-            # As if a span had set them; but that would win ties, and their points may come later.
-            self.kept.limits[:], self._spans = np.nextafter(ceilings, np.inf), 1
+            # Just above, since the points that set them may come later, and so lose ties.
+            self.kept.limits[:], self._has_ceilings = np.nextafter(ceilings, np.inf), True
 
     @lazy
     def kept(self) -> Shortlist:

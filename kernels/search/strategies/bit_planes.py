@@ -41,16 +41,21 @@ _FEW_ONES = 0.125  # as a share of the bits; fewer spare little more, since list
 
 class _Points(NamedTuple):
     panels: Array
-    # These two are empty unless the points are sorted.
+    # These two are empty unless the points are sorted, for Jaccard distance.
     rows: Array  # at each place
     ones: Array  # of the row at each place
+
+
+@inline
+def _is_jaccard(points: _Points) -> bool:
+    return len(points.rows) > 0
 
 
 @inline
 def _offer(
     candidates: Candidates, query: int, ones: int, points: _Points, place: int, differing: int
 ) -> None:
-    if len(points.rows):
+    if _is_jaccard(points):
         union = (ones + points.ones[place] + differing) // 2
         offer(candidates, query, differing / max(1, union), points.rows[place])
     else:
@@ -109,7 +114,7 @@ def _scan(
     for panel in range(first // PANEL, (stop + PANEL - 1) // PANEL):
         planes, counts = points.panels[panel], points.ones[panel * PANEL : (panel + 1) * PANEL]
         # Fewer differing bits are a lower Jaccard distance only among rows of as many ones.
-        own_quota = 0 if len(points.rows) and counts[0] != counts[-1] else quota
+        own_quota = 0 if _is_jaccard(points) and counts[0] != counts[-1] else quota
         start = matrix_at(planes, width * WORDS, 32, WORDS)
         for row in range(len(ones)):
             listed, ends = lists[row // 2], sizes[row // 2]
@@ -117,7 +122,8 @@ def _scan(
                 add_planes(planes, listed[: ends[0]], start, shared)
             add_planes(planes, listed[ends[row % 2] : ends[row % 2 + 1]], shared, sums)
             most, limit = width + 1 + ones[row], candidates.lists.limits[row]
-            if len(points.rows) and limit <= 1:
+            if _is_jaccard(points):
+                limit = min(limit, 1.0)
                 limit *= (counts[-1] + ones[row]) / (2 - limit) * (1 + 1e-12)
             # Lanes past the last point have an agreement of 0, and no point has less than 1.
             needed = max(1, most - int(np.floor(min(limit, most))))

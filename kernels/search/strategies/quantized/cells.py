@@ -250,7 +250,8 @@ class Cells(Projected):
         scores = centres.scores(quantizer.encode(trial.probes).words).astype(float)
         spacing = centres.scores(centres.words[scores.argmin(axis=1)])
         gaps = scores - scores.min(axis=1, keepdims=True)
-        visited = (gaps * gaps <= 4.0 * spacing * trial.limits(quantizer)[:, None]).mean()
+        with np.errstate(all="ignore"):  # a limit may be infinite
+            visited = (gaps * gaps <= 4.0 * spacing * trial.limits(quantizer)[:, None]).mean()
         return super().measure(problem, quantizer) | {"visited": float(visited)}
 
     @classmethod

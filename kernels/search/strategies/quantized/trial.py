@@ -101,7 +101,8 @@ class Trial:
         scores: Array = np.empty((len(slack), len(tried.values)), micro_kernel.score_type)
         assert isinstance(encoded.codes, Panels)
         fill_scores(codes.as_words(micro_kernel), encoded.codes, micro_kernel, scores)
-        limits = (slope * distances + slack) ** power
+        with np.errstate(over="ignore"):
+            limits = (slope * distances + slack) ** power
         # Among more points the k-th is nearer, but rounding still blurs as many.
         within = (limits >= scores.T).mean()
         blurred = 0 if quantizer.metric.is_product else (slack**power >= scores.T).mean()
