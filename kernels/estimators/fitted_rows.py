@@ -85,11 +85,8 @@ class FittedRows:
             )
         if queries is None:
             kept = indices != owners_of(offsets)
-            distances, indices, offsets = (
-                distances[kept],
-                indices[kept],
-                np.r_[0, kept.cumsum()][offsets],
-            )
+            distances, indices = distances[kept], indices[kept]
+            offsets = np.r_[0, kept.cumsum()][offsets]
         return self._as_reported(distances), indices, offsets
 
 

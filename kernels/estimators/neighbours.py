@@ -139,12 +139,9 @@ class RadiusNeighborsClassifier(_RadiusPredicting, neighbors.RadiusNeighborsClas
         if getattr(self, "outputs_2d_", True) or not (found := self._weighted(X)):
             return super().predict_proba(X)
         weights, indices, offsets = found
-        shape, outliers = (
-            (len(offsets) - 1, len(self.classes_)),
-            np.flatnonzero(np.diff(offsets) == 0),
-        )
+        shape = len(offsets) - 1, len(self.classes_)
         shares = _tally(owners_of(offsets), self._y.take(indices), weights, shape)
-        if len(outliers):
+        if len(outliers := np.flatnonzero(np.diff(offsets) == 0)):
             if self.outlier_label_ is None:
                 raise InputError(
                     f"rows {outliers} of X have no neighbours; raise radius, or set outlier_label"
@@ -167,10 +164,7 @@ class RadiusNeighborsRegressor(_RadiusPredicting, neighbors.RadiusNeighborsRegre
         sums = np.transpose([np.bincount(owners, weights * column, count) for column in columns])
         totals = np.bincount(owners, weights, count)[:, None]
         if not totals.all():
-            warnings.warn(
-                "rows with no neighbours within the radius are given NaN",
-                stacklevel=2,
-            )
+            warnings.warn("rows with no neighbours within the radius are given NaN", stacklevel=2)
         means = sums / np.where(totals, totals, np.nan)
         keeps_dtype = self._y.dtype == np.float32 and self.weights != "distance"
         return means.reshape(count, *self._y.shape[1:]).astype("f4" if keeps_dtype else "f8")

@@ -82,9 +82,7 @@ class Searching(BaseEstimator):
         stand_ins: dict[str, Any] = {"metric": "euclidean"} if metric else {}
         if metric and METRICS[metric].is_product:
             if getattr(self, "weights", None) == "distance":
-                raise InputError(
-                    'weights="distance" needs a distance, and an inner product is none'
-                )
+                raise InputError('an inner product is no distance for weights="distance"')
             if isinstance(self.radius, Real):
                 stand_ins["radius"] = abs(self.radius)
         with _standing_in(self, **stand_ins):
@@ -166,20 +164,17 @@ class Searching(BaseEstimator):
 
 
 class KSearching(Searching):
-    def _nearest(self, X: Any, k: Any) -> tuple[Array, Array] | None:
-        most = getattr(self, "n_samples_fit_", 0) - (X is None)
-        if not (isinstance(k, Integral) and 0 < int(k) <= most and (posed := self._posed(X))):
-            return None
-        with self._threads():
-            return posed[0].nearest(posed[1], int(k))
-
     def kneighbors(
         self, X: Any = None, n_neighbors: Any = None, return_distance: bool = True
     ) -> Any:
         """As in scikit-learn. Equal distances go to the earlier row."""
-        if found := self._nearest(X, self.n_neighbors if n_neighbors is None else n_neighbors):
-            return found if return_distance else found[1]
-        return super().kneighbors(X, n_neighbors, return_distance)
+        k = self.n_neighbors if n_neighbors is None else n_neighbors
+        most = getattr(self, "n_samples_fit_", 0) - (X is None)
+        if not (isinstance(k, Integral) and 0 < int(k) <= most and (posed := self._posed(X))):
+            return super().kneighbors(X, n_neighbors, return_distance)
+        with self._threads():
+            found = posed[0].nearest(posed[1], int(k))
+        return found if return_distance else found[1]
 
 
 class RadiusSearching(Searching):

@@ -1,7 +1,7 @@
 """Exact nearest-neighbour search: checked data, times a strategy, times a collector.
 
     functions, index   the public face (arguments, explaining, mapped)
-    blocks/            points beyond memory: memory maps and Dask arrays
+    out_of_core/       points beyond memory: memory maps and Dask arrays
     answers            one function for each kind of question
     segments           runs of points, each with its own strategy
     planner            picks the strategy (costs), and searches copies once (deduplicate)

@@ -17,9 +17,9 @@ from kernels.search.arguments import (
     posed,
 )
 from kernels.search.bits import Bits
-from kernels.search.blocks import questions, walk_for
 from kernels.search.data import Space
 from kernels.search.metrics import METRICS, metric_name
+from kernels.search.out_of_core import questions, walk_for
 from kernels.search.selection.shortlist import check_k
 
 
@@ -101,10 +101,8 @@ def radius_search(
     MemoryError : if there are more pairs than memory holds. This is found by counting them.
     """
     strategy, progress = forced_strategy(strategy, "cpu"), checked_progress(progress)
-    given, reach = (
-        given_points(points, strategy),
-        checked_radius(radius, METRICS[metric_name(metric)]),
-    )
+    given = given_points(points, strategy)
+    reach = checked_radius(radius, METRICS[metric_name(metric)])
     if walk := walk_for(given):
         return walk(questions.Within(queries, given, metric, strategy, reach), given, progress)
     return answers.within_radius(*posed(queries, given, metric, strategy), reach, progress=progress)

@@ -144,7 +144,7 @@ def test_a_fit_that_fails_late_leaves_the_old_rows():
 def test_products_give_graphs_but_no_weights():
     graph = pickle.loads(pickle.dumps(estimators.kneighbors_graph))(X, 3, metric="ip")
     assert_alike(graph.indices.astype(int), kernels.knn_self(X, 3, "ip")[1].ravel())
-    with pytest.raises(ValueError, match="an inner product is none"):
+    with pytest.raises(ValueError, match="an inner product is no distance"):
         estimators.KNeighborsRegressor(metric="ip", weights="distance").fit(X, Y)
     with pytest.raises(ValueError, match="needs dense rows"):
         estimators.NearestNeighbors(metric="ip").fit(sparse.csr_array(X))

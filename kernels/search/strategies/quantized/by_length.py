@@ -63,11 +63,8 @@ class ByLength(Int8):
         components: int | None = None,
         visited: float = _FEW_VISITED,
     ) -> Cost:
-        plain, count, words = (
-            super().cost(request, survivors),
-            request.point_count,
-            request.width / 4,
-        )
+        plain = super().cost(request, survivors, components)
+        count, words = request.point_count, request.width / 4
         sorting = {"sorting step": count * math.log2(count + 1), "copied byte": 8 * count * words}
         share = min(1.0, visited + 1 / _BANDS)
         bands = {"tiled call": share * _BANDS, "rough query": request.batch * share * _BANDS / 4}
@@ -88,40 +85,27 @@ class ByLength(Int8):
         codes = quantizer.encode_all(points, points).words
         lengths = _lengths(codes)
         rows = np.argsort(-lengths)
-        panels = packed(
-            len(rows),
-            BYTES,
-            lambda part: Words.of(codes.take(rows[part], 0), BYTES),
-            codes.shape[1],
-        )
-        return cls(
-            points, request.metric, BYTES, quantizer, codes=panels, rows=rows, lengths=lengths[rows]
-        )
+
+        def in_order(places: slice) -> Words:
+            return Words.of(codes.take(rows[places], 0), BYTES)
+
+        panels, metric = packed(len(rows), BYTES, in_order, codes.shape[1]), request.metric
+        return cls(points, metric, BYTES, quantizer, codes=panels, rows=rows, lengths=lengths[rows])
 
     def scan(self, queries: Rows, span: slice, collector: Collector) -> None:
-        codes, candidates = self.open(queries, collector)
-        everyone, lengths = Queries.of(codes, BYTES), _lengths(codes.words)
-        size = round_up(-(-len(self) // _BANDS), LANES)
+        (codes, candidates), count = self.open(queries, collector), len(self)
+        lengths, size = _lengths(codes.words), round_up(-(-count // _BANDS), LANES)
+        bands = [slice(first, min(first + size, count)) for first in range(0, count, size)]
         if collector.is_blank:
-            seed(
-                everyone,
-                self.codes,
-                BYTES,
-                slice(0, min(size, len(self))),
-                collector.k,
-                candidates,
-                self.rows,
-            )
-        for first in range(0, len(self), size):
-            staying = np.flatnonzero(-lengths * self.lengths[first] <= candidates.lists.limits)
+            everyone = Queries.of(codes, BYTES)
+            seed(everyone, self.codes, BYTES, bands[0], collector.k, candidates, self.rows)
+        for done, band in enumerate(bands):
+            if done.bit_count() == 1:  # limits move ever less, and settling costs rescorings
+                collector.settle()
+            staying = np.flatnonzero(-lengths * self.lengths[band.start] <= candidates.lists.limits)
             if not len(staying):
                 return
             asked = Queries.of(Words.of(codes.words.take(staying, 0), BYTES), BYTES)
-            sink = Sink.of(
-                offer_hits, Hits(candidates, len(self), staying, self.rows), asked, BYTES
-            )
-            for piece in self.pieces(
-                slice(first, min(first + size, len(self))), len(staying), LANES
-            ):
+            sink = Sink.of(offer_hits, Hits(candidates, count, staying, self.rows), asked, BYTES)
+            for piece in self.pieces(band, len(staying), LANES):
                 tile_loop(BYTES)(asked, self.codes, panels_of(*piece), sink)
-            collector.settle()

@@ -10,14 +10,14 @@ from typing import Any
 
 from kernels.runtime.parallel import Progress
 from kernels.runtime.reading import is_a
-from kernels.search.blocks import streaming
-from kernels.search.blocks.questions import Question
+from kernels.search.out_of_core import streaming
+from kernels.search.out_of_core.questions import Question
 
 
 def walk_for(points: Any) -> Callable[[Question, Any, Progress], Any] | None:
     """What takes a question through their blocks; None if they are best searched whole."""
     if is_a(points, "dask.array", "Array"):
-        from kernels.search.blocks import on_dask
+        from kernels.search.out_of_core import on_dask
 
         return on_dask.answer
     return streaming.answer if streaming.is_worth_streaming(points) else None

@@ -4,8 +4,8 @@ from typing import Any
 
 from kernels.runtime.parallel import Progress
 from kernels.search.bits import Bits
-from kernels.search.blocks.questions import Question
 from kernels.search.mapped import is_mapped
+from kernels.search.out_of_core.questions import Question
 
 BLOCK_ENTRIES = 1 << 25  # numbers, or words of bits: 256 MB if they must be copied to float64
 _LEAST_WIDTH = 16  # for narrower rows, what a strategy keeps about each counts for more

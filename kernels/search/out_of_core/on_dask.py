@@ -10,7 +10,7 @@ from dask.callbacks import Callback
 from kernels.runtime.arrays import round_up
 from kernels.runtime.errors import InputError
 from kernels.runtime.parallel import Progress, thread_count, threads
-from kernels.search.blocks.questions import Question
+from kernels.search.out_of_core.questions import Question
 
 _FAN_IN = 8
 # A search's own overhead is about that of copying so many bytes: once, and for each neighbour.

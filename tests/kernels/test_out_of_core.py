@@ -11,7 +11,7 @@ import pytest
 from dask.distributed import Client
 
 import kernels
-from kernels.search.blocks import on_dask, questions, streaming
+from kernels.search.out_of_core import on_dask, questions, streaming
 
 RANDOM = np.random.default_rng(0)
 FLOATS = RANDOM.standard_normal((700, 30), np.float32)
