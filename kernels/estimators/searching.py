@@ -30,7 +30,6 @@ from kernels.search.arguments import DEVICES, checked_radius
 from kernels.search.metrics import ALIASES, METRICS
 
 _MINKOWSKI: dict[Any, str] = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
-_FITTED_ALREADY = BaseEstimator, KDTree, BallTree
 
 
 def _is_matrix(X: Any) -> bool:
@@ -93,7 +92,9 @@ class Searching(BaseEstimator):
         if isinstance(self, ClassifierMixin) and y is not None and not issparse(y):
             as_labels("y", y)
         metric, self._kernel_metric, self._fitted = self._metric_of_parameters(), None, None
-        is_rows = not (issparse(X) or isinstance(X, _FITTED_ALREADY))
+        if metric and isinstance(X, BaseEstimator):  # a fitted one stands for its rows
+            X = getattr(X, "_fit_X", X)
+        is_rows = not (issparse(X) or isinstance(X, KDTree | BallTree))
         if metric and is_rows and not issparse(rows := self._take_targets(X, y)):
             rows = own_copy(rows)
             if (compared := as_compared(rows, metric)) is not None:

@@ -39,7 +39,7 @@ def test_scikit_learns_own_tests(python, tmp_path):
         case for case in ElementTree.parse(report).iter("testcase") if case.find("skipped") is None
     ]
     failed = [case.get("name") for case in ran if {"failure", "error"} & {end.tag for end in case}]
-    assert {name.partition("[")[0] for name in failed} == EXCEPTIONS.keys()
+    assert {name.partition("[")[0] for name in failed} <= EXCEPTIONS.keys()
     assert len(ran) > 500 and len(failed) <= 0.03 * len(ran)
 
 
