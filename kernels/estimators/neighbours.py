@@ -170,10 +170,16 @@ class RadiusNeighborsRegressor(_RadiusPredicting, neighbors.RadiusNeighborsRegre
         return means.reshape(count, *self._y.shape[1:]).astype("f4" if keeps_dtype else "f8")
 
 
-def _graph_queries(model: NearestNeighbors, include_self: bool | str, mode: str) -> Array | None:
-    """The rows themselves, which then find themselves; or None."""
+def _graph_of(
+    X: Any, their_graph: Any, mode: str, include_self: bool | str, **settings: Any
+) -> Any:
+    """What one of scikit-learn's two functions gives. It would refuse the metrics that it lacks."""
+    if isinstance(X, BaseEstimator):
+        return their_graph(X, mode=mode, include_self=include_self, **settings)
+    model = NearestNeighbors(**settings).fit(X)
     is_auto = one_of("include_self", include_self, (True, False, "auto")) == "auto"
-    return model._fit_X if (mode == "connectivity" if is_auto else include_self) else None
+    finds_itself = mode == "connectivity" if is_auto else include_self
+    return getattr(model, their_graph.__name__)(model._fit_X if finds_itself else None, mode=mode)
 
 
 def kneighbors_graph(
@@ -185,10 +191,7 @@ def kneighbors_graph(
     **settings: Any,
 ) -> Any:
     """As `sklearn.neighbors.kneighbors_graph`; `settings` are its metric's, and `n_jobs`."""
-    if isinstance(X, BaseEstimator):
-        return their_k_graph(X, n_neighbors, mode=mode, include_self=include_self, **settings)
-    model = NearestNeighbors(n_neighbors=n_neighbors, **settings).fit(X)
-    return model.kneighbors_graph(_graph_queries(model, include_self, mode), mode=mode)
+    return _graph_of(X, their_k_graph, mode, include_self, n_neighbors=n_neighbors, **settings)
 
 
 def radius_neighbors_graph(
@@ -200,7 +203,4 @@ def radius_neighbors_graph(
     **settings: Any,
 ) -> Any:
     """As `sklearn.neighbors.radius_neighbors_graph`, with the `settings` of `kneighbors_graph`."""
-    if isinstance(X, BaseEstimator):
-        return their_radius_graph(X, radius, mode=mode, include_self=include_self, **settings)
-    model = NearestNeighbors(radius=radius, **settings).fit(X)
-    return model.radius_neighbors_graph(_graph_queries(model, include_self, mode), mode=mode)
+    return _graph_of(X, their_radius_graph, mode, include_self, radius=radius, **settings)
