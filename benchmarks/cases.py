@@ -4,6 +4,7 @@ quick      tiny, to see that everything runs
 standard   every kernel and experiment in a few minutes; pytest and asv use it too
 full       the headline sizes
 sweep      odd shapes that nothing was tuned to
+real       the kinds of search that people run
 neighbours the estimators beside scikit-learn's
 gpu        search on an NVIDIA GPU
 """
@@ -22,10 +23,11 @@ from benchmarks.jobs.search_fingerprints import FINGERPRINT_SEARCH
 from benchmarks.jobs.search_growing import GROWING_SEARCH
 from benchmarks.jobs.search_masked import MASKED_SEARCH
 from benchmarks.jobs.search_radius import RADIUS_SEARCH
+from benchmarks.jobs.search_real import REAL_SEARCH
 from benchmarks.jobs.selection import TOP_K, VOTE
 from benchmarks.jobs.tools import CONJUGATE, KNN_CLASSIFIER, MLP_CLASSIFIER, PACKING
 
-PRESETS = ("quick", "standard", "full", "sweep", "neighbours", "gpu")
+PRESETS = ("quick", "standard", "full", "sweep", "real", "neighbours", "gpu")
 CASES: list[Case] = []
 
 
@@ -49,7 +51,7 @@ def add(
 
 QUICK, STANDARD, FULL, SWEEP = "quick standard", "standard full", "full", "sweep"
 FLAT, FRAMEWORKS, REFERENCES = "numpy faiss torch sklearn", "numpy torch jax", "numpy python"
-PRODUCTS = "numpy faiss torch"
+PRODUCTS, TREES = "numpy faiss torch", "scipy pykdtree"
 MLP: dict[str, Any] = {"sizes": (784, 300, 10), "l2": 3.0}
 
 # fmt: off
@@ -97,6 +99,20 @@ for queries, points, width, presets in ((200, 2000, 32, QUICK), (5000, 55_000, 3
     add(GROWING_SEARCH, f"{shape}, k=10", presets, "numpy faiss", *extent, **floats)
     add(SEARCH, f"{shape}, inner product, lengths from 1 to 10", presets, PRODUCTS, *extent,
         data="lengths", metric="inner_product", **floats)
+
+# Real searches.
+for queries, k in ((5000, 10), (1, 10), (16, 10), (100, 10), (1000, 1000)):
+    add(REAL_SEARCH, f"embeddings, {queries:,} x 55,000 x 384, k={k:,}", "real", PRODUCTS,
+        "embeddings", 55_000, queries=queries, k=k)
+for centres in (16, 256):
+    add(REAL_SEARCH, f"k-means step, 55,000 x {centres} x 384", "real", PRODUCTS,
+        "embeddings", 55_000, centres=centres)
+add(REAL_SEARCH, "graph of 30,000 x 50 components, k=15", "real", PRODUCTS,
+    "components", 30_000, k=15)
+add(REAL_SEARCH, "graph of a surface, 300,000 x 3, k=10", "real", TREES, "surface", 300_000)
+for data, width in (("sheet", 30), ("falling table", 10), ("mixed table", 54)):
+    add(REAL_SEARCH, f"{data}, 10,000 x 100,000 x {width}, k=10", "real", f"numpy {TREES}",
+        data, 100_000, queries=10_000)
 
 # Fingerprints.
 add(FINGERPRINT_SEARCH, "200 x 5,000 x 512 bits, k=10", QUICK, "scipy", 200, 5000, 512, 10)

@@ -1,6 +1,9 @@
 """The loops with per-CPU instructions compile for Arm, on any machine."""
 
+import llvmlite.binding as llvm
 import pytest
+
+from kernels.simd.target import has_sdot
 
 CROSS_COMPILE = """
 import sys, llvmlite.binding as llvm, numba, numpy as np
@@ -45,3 +48,17 @@ cross_compile(product._multiply, two.astype("u1"), two * 1.0, two * 1.0, 1, prod
 def test_arm_compiles_to_vector_instructions(python, features, product):
     assembly = python("-c", CROSS_COMPILE, features).stdout
     assert all(f"\t{instruction}\t" in assembly for instruction in (product, "cnt", "smin", "fmla"))
+
+
+@pytest.mark.parametrize(
+    ("triple", "cpu", "expected"),
+    [
+        ("arm64-apple-darwin", "apple-m1", True),
+        ("aarch64-linux-gnu", "neoverse-n1", True),
+        ("aarch64-linux-gnu", "cortex-a72", False),
+        ("aarch64-linux-gnu", "generic", False),
+    ],
+)
+def test_byte_products_are_known_by_the_name_of_the_cpu(triple, cpu, expected):
+    llvm.initialize_all_targets(), llvm.initialize_all_asmprinters()
+    assert has_sdot(triple, cpu, frozenset({"neon", "crc"})) is expected
