@@ -61,8 +61,9 @@ _ROWS: dict[str, Callable[[int, np.random.Generator], Array]] = {
 
 
 def _centres(rows: Array, count: int) -> Array:
-    """After one step of k-means from the first rows."""
-    homes = (rows @ rows[:count].T - np.square(rows[:count]).sum(axis=1) / 2).argmax(axis=1)
+    """After one step of k-means from some distinct rows."""
+    starts = np.random.default_rng(0).choice(np.unique(rows[: 4 * count], axis=0), count, False)
+    homes = (rows @ starts.T - np.square(starts).sum(axis=1) / 2).argmax(axis=1)
     return np.stack([rows[homes == home].mean(axis=0) for home in range(count)])
 
 

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from kernels.runtime.arrays import Array
+from kernels.runtime.errors import InputError
 from kernels.runtime.parallel import Progress
 from kernels.search.collectors.matrix import all_distances
 from kernels.search.collectors.radius import Pairs, by_query, pairs_within
 from kernels.search.collectors.top_k import nearest
-from kernels.search.data import Space
+from kernels.search.data import Space, check_rows, scores_show_faults
 from kernels.search.extended import SAFE_DISTANCE, SAFE_SCORE, PairsAt, underflowed
 from kernels.search.metrics import Metric
 from kernels.search.rows import Rows
@@ -17,6 +18,24 @@ from kernels.search.schedule import Source
 from kernels.search.segments import Segment
 
 _NONE = np.empty(0, np.int64)
+
+
+def _name_fault(queries: Rows, segments: Sequence[Segment]) -> None:
+    """A fault that was met in some part of the rows is told again, by its place among them all."""
+    check_rows("queries", queries)
+    for segment in segments:
+        if not segment.is_checked:
+            check_rows("points", segment.points)
+
+
+def _can_check_on_the_way(queries: Rows, segment: Segment, space: Space) -> bool:
+    """Then many queries are read once, not twice. Casting them would hide their faults."""
+    is_uncast = queries.values.dtype == segment.points.values.dtype
+    return (
+        is_uncast
+        and len(queries.values) > segment.count
+        and scores_show_faults(space.metric, queries)
+    )
 
 
 def _sources(queries: Rows, suited: list[Segment], k: int, mask: Array | None) -> list[Source]:
@@ -46,11 +65,20 @@ def best_scores(
     mask: Array | None = None,
     progress: Progress = None,
     ceilings: Array | None = None,
+    are_checked: bool = True,
 ) -> tuple[Array, Array, Metric]:
     """As `nearest`, and the metric that can report all these scores."""
+    if not are_checked and not _can_check_on_the_way(queries, segments[0], space):
+        queries, are_checked = check_rows("queries", queries), True
     suited = [segment.suiting(queries, space) for segment in segments]
-    sources = _sources(queries, suited, k, mask)
-    scores, indices = nearest(queries, sources, space.metric, k, progress, ceilings)
+    try:
+        sources = _sources(queries, suited, k, mask)
+        if not (are_checked or all(source.strategy.meets_faulty_queries for source in sources)):
+            check_rows("queries", queries)
+        scores, indices = nearest(queries, sources, space.metric, k, progress, ceilings)
+    except InputError:
+        _name_fault(queries, suited)
+        raise
     rows = _in_doubt(
         queries, suited, space, scores, SAFE_SCORE, lambda at: (at // k, indices.take(at))
     )
@@ -68,8 +96,11 @@ def k_nearest(
     k: int,
     mask: Array | None = None,
     progress: Progress = None,
+    are_checked: bool = True,
 ) -> tuple[Array, Array]:
-    scores, indices, metric = best_scores(queries, segments, space, k, mask, progress)
+    scores, indices, metric = best_scores(
+        queries, segments, space, k, mask, progress, None, are_checked
+    )
     return metric.report(scores), indices
 
 
@@ -82,9 +113,12 @@ def near_pairs(
     progress: Progress = None,
 ) -> list[Pairs]:
     suited = [segment.suiting(queries, space) for segment in segments]
-    found = pairs_within(
-        queries, _sources(queries, suited, 0, mask), space.metric, radius, progress
-    )
+    try:
+        sources = _sources(queries, suited, 0, mask)
+        found = pairs_within(queries, sources, space.metric, radius, progress)
+    except InputError:
+        _name_fault(queries, suited)
+        raise
     doubts = [
         _in_doubt(queries, suited, space, part.distances, SAFE_DISTANCE, part.at) for part in found
     ]

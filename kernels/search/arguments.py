@@ -14,7 +14,7 @@ from kernels.runtime.errors import InputError
 from kernels.runtime.parallel import Progress
 from kernels.runtime.reading import as_array, as_matrix, is_a
 from kernels.search.bits import Bits
-from kernels.search.data import Space
+from kernels.search.data import Space, check_rows
 from kernels.search.metrics import Metric
 from kernels.search.planner import STRATEGIES
 from kernels.search.rows import Rows
@@ -59,15 +59,23 @@ def point_count(points: Any) -> int:
     return len(points)
 
 
-def posed(
+def unchecked(
     queries: ArrayLike | Bits, points: Any, metric: str, strategy: str | None, first: int = 0
 ) -> tuple[Rows, Sequence[Segment], Space]:
     """Whole numbers are searched as bytes, if they fit and both sides hold nothing else."""
     given = given_rows("queries", queries, strategy)
     space = Space.of(metric, points).including("queries", given)
-    asked = space.rows("queries", given, compact=True)
+    asked = space.unchecked_rows("queries", given, compact=True)
     stored = space.unchecked_rows("points", points, compact=asked.values.dtype == np.uint8)
     return asked, [Segment(stored, space, strategy, first)] if len(points) else [], space
+
+
+def posed(
+    queries: ArrayLike | Bits, points: Any, metric: str, strategy: str | None, first: int = 0
+) -> tuple[Rows, Sequence[Segment], Space]:
+    """As `unchecked`, but the queries are checked."""
+    asked, segments, space = unchecked(queries, points, metric, strategy, first)
+    return check_rows("queries", asked), segments, space
 
 
 def checked_radius(radius: Any, metric: Metric) -> float:

@@ -15,6 +15,7 @@ from kernels.search.arguments import (
     given_rows,
     point_count,
     posed,
+    unchecked,
 )
 from kernels.search.bits import Bits
 from kernels.search.data import Space
@@ -57,7 +58,8 @@ def knn(
     k = check_k(k, point_count(given), "points")
     if walk := walk_for(given):
         return walk(questions.Nearest(queries, given, metric, strategy, k), given, progress)
-    return answers.k_nearest(*posed(queries, given, metric, strategy), k, progress=progress)
+    asked, segments, space = unchecked(queries, given, metric, strategy)
+    return answers.k_nearest(asked, segments, space, k, None, progress, are_checked=False)
 
 
 def knn_self(

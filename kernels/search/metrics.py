@@ -64,6 +64,7 @@ class Metric:
     report_block: Any = None  # the same in registers, where it hides in the wait for memory
     score_within: Callable[[float], float] = _unchanged  # no distance up to this has a higher one
     integer_kernel: MicroKernel | None = None
+    code_kernel: MicroKernel | None = None  # if it has a quicker one for lossy byte codes
     float32_kernel: MicroKernel | None = None
     float64_kernel: MicroKernel | None = None  # on narrow rows it gives the bits of `distance`
     matrix_kernel: MicroKernel | None = None  # the same but for the last place, and quicker
@@ -78,6 +79,12 @@ class Metric:
     def is_tuned(self) -> bool:
         """Otherwise nothing is known about `distance`, and its rows are always floats."""
         return self.integer_kernel is not None
+
+    @property
+    def byte_code_kernel(self) -> MicroKernel:
+        chosen = self.code_kernel or self.integer_kernel
+        assert chosen is not None
+        return chosen
 
     @property
     def power(self) -> int:
@@ -108,6 +115,7 @@ _SQUARED = Metric(
     microkernels.add_fused_squares,
     score_within=lambda radius: max(radius, extended.SAFE_SCORE),
     integer_kernel=microkernels.BYTE_SQUARES,
+    code_kernel=microkernels.CODE_SQUARES,
     float32_kernel=microkernels.FLOAT32_SQUARES,
     float64_kernel=microkernels.FLOAT64_SQUARES,
     matrix_kernel=microkernels.FUSED_FLOAT64_SQUARES,

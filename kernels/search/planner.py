@@ -18,22 +18,25 @@ from kernels.search.strategies.cuda.strategy import Cuda
 from kernels.search.strategies.direct import Direct
 from kernels.search.strategies.exhaustive import Exhaustive
 from kernels.search.strategies.interleaved import Interleaved
-from kernels.search.strategies.kd_tree import KdTree
 from kernels.search.strategies.quantized.by_length import ByLength
 from kernels.search.strategies.quantized.cells import Cells
+from kernels.search.strategies.quantized.streamed import StreamedFloat32, StreamedInt8
 from kernels.search.strategies.quantized.widths import Float32, Int8, Int16, Projected
 from kernels.search.strategies.strategy import Plan, Problem, Strategy
 from kernels.search.strategies.tiled import Tiled
+from kernels.search.strategies.trees.kd_tree import KdTree, ProjectedTree
 
 STRATEGIES: dict[str, type[Strategy]] = {
     strategy.name: strategy
     for strategy in (
         *(Exhaustive, Direct, Tiled, Interleaved, BitPlanes, SortedPlanes, KdTree),
-        *(Float32, Int16, Int8, Projected, Cells, ByLength, Cuda),
+        *(Float32, Int16, Int8, Projected, Cells, ByLength, ProjectedTree),
+        *(StreamedFloat32, StreamedInt8, Cuda),
     )
 }
 _CLEARLY_LESS = 0.95  # estimates are rough, so a near tie goes to the higher hope
 _WORTH_DEDUPLICATING = 3e-3  # seconds of search, beside which a look for copies is nothing
+_FEW_QUERIES = 8  # which are searched sooner than copies are sorted out
 
 
 class Choice(NamedTuple):
@@ -85,17 +88,21 @@ def choose(
     """The cheapest way to search `batch` queries like `queries`."""
     request, labels = Request.of(batch, points.values, metric, k), PLAIN
     kinds = [(0.0, able_strategy(forced, request))] if forced else ranked(request)
-    first = kinds[0][1]
-    if not (first.scores_every_fault and scores_show_faults(metric, points)):
+    is_long = kinds[0][1].on_cpu and ranked(request)[0][0] > _WORTH_DEDUPLICATING
+    if is_long and batch > _FEW_QUERIES and (distinct := deduplicated(points)):
         if not are_checked:
             check_rows("points", points)
-        is_long = first.on_cpu and ranked(request)[0][0] > _WORTH_DEDUPLICATING
-        if is_long and (distinct := deduplicated(points)):
-            points, labels = distinct
-            request = Request.of(batch, points.values, metric, k)
-            kinds = kinds if forced else ranked(request)
+        (points, labels), are_checked = distinct, True
+        request = Request.of(batch, points.values, metric, k)
+        kinds = kinds if forced else ranked(request)
     problem = Problem(request, queries, points, is_forced=bool(forced), findings={})
-    return Choice(_cheapest(problem, kinds), problem, labels)
+    plan = _cheapest(problem, kinds)
+    finds_faults = (
+        batch and plan.strategy.meets_faulty_points and scores_show_faults(metric, points)
+    )
+    if not (are_checked or finds_faults):
+        check_rows("points", points)
+    return Choice(plan, problem, labels)
 
 
 def for_an_index(points: Rows, metric: Metric, k: int, batch: int, forced: str | None) -> Choice:

@@ -16,6 +16,11 @@ from kernels.simd.block import I32, call, call_generic, filled, operation, shuff
 # x86 multiplies unsigned bytes by signed ones, so there `dot_bytes` adds this to its first factor.
 BYTE_BIAS = 128 if target.VNNI else 0
 
+# Without VNNI, x86 multiplies bytes into sums of 16 bits. Those hold SMALL_STEPS words of bytes that
+# are *small*: 2 * SMALL_STEPS * (2 * SMALL) * SMALL < 2**15.
+HAS_SMALL_PRODUCTS = target.REGISTER_BYTES > 16 and not target.VNNI
+SMALL, SMALL_STEPS = 45, 4
+
 _WORDS = target.REGISTER_BYTES // 4
 _PMADDWD = {16: "avx512.pmaddw.d.512", 8: "avx2.pmadd.wd", 4: "sse2.pmadd.wd"}[_WORDS]
 
@@ -44,6 +49,17 @@ def _dot_halves(builder: Any, a: Any, b: Any) -> Any:
     return builder.add(builder.mul(*low), builder.mul(*high))
 
 
+def _byte_pairs(builder: Any, unsigned: Any, signed: Any) -> Any:
+    """The products of bytes, added in pairs to int16."""
+    name = "x86.avx512.pmaddubs.w.512" if target.AVX512 else "x86.avx2.pmadd.ub.sw"
+    factors = _as(builder, unsigned, 8), _as(builder, signed, 8)
+    return _as(builder, call(builder, name, _as(builder, signed, 16).type, *factors), 32)
+
+
+def _add_halves(builder: Any, total: Any, a: Any) -> Any:
+    return builder.add(total, _dot_halves(builder, a, filled(a.type, 0x00010001)))
+
+
 def _unzip(builder: Any, words: Any, bits: int) -> list[Any]:
     """The low and the high half of each `bits`-bit field, sign-extended in place."""
     fields = _as(builder, words, bits)
@@ -69,11 +85,8 @@ def _dot_bytes(builder: Any, total: Any, a: Any, b: Any) -> Any:
 
 def _add_bytes(builder: Any, total: Any, a: Any) -> Any:
     ones = _as(builder, filled(_as(builder, a, 8).type, 1 - BYTE_BIAS), 32)
-    if _WORDS == 8 and not target.VNNI:
-        halves = _as(builder, a, 16).type
-        factors = _as(builder, ones, 8), _as(builder, a, 8)
-        pairs = _as(builder, call(builder, "x86.avx2.pmadd.ub.sw", halves, *factors), 32)
-        return builder.add(total, _dot_halves(builder, pairs, filled(a.type, 0x00010001)))
+    if HAS_SMALL_PRODUCTS:
+        return _add_halves(builder, total, _byte_pairs(builder, ones, a))
     return _dot_bytes(builder, total, ones, a)
 
 
@@ -81,6 +94,21 @@ def _add_bytes(builder: Any, total: Any, a: Any) -> Any:
 def dot_bytes(builder: Any, dtype: Any, total: Any, a: Any, b: Any) -> Any:
     """`total` plus the sum of `(a + BYTE_BIAS) * b` over the four signed bytes of each lane."""
     return _per_register(builder, _dot_bytes, total, a, b)
+
+
+@operation
+def dot_small_bytes(builder: Any, dtype: Any, halves: Any, a: Any, b: Any) -> Any:
+    """Each int16 of `halves` plus the sum of `(a + SMALL) * b` over its two bytes."""
+    signed = _as(builder, a, 8)
+    unsigned = _as(builder, builder.add(signed, filled(signed.type, SMALL)), 32)
+    pairs = _per_register(builder, _byte_pairs, unsigned, b)
+    return _as(builder, builder.add(_as(builder, halves, 16), _as(builder, pairs, 16)), 32)
+
+
+@operation
+def add_halves(builder: Any, dtype: Any, total: Any, a: Any) -> Any:
+    """`total` plus the two int16 of each lane."""
+    return _per_register(builder, _add_halves, total, a)
 
 
 @operation

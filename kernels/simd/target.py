@@ -7,7 +7,6 @@ paths of all.
 import llvmlite.binding as llvm
 from numba import config
 
-
 _SUM_OF_BYTE_SQUARES = """
 define i32 @sum(<16 x i8> %bytes) {
   %wide = sext <16 x i8> %bytes to <16 x i32>

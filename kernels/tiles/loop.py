@@ -59,12 +59,15 @@ def tile_loop(micro_kernel: MicroKernel) -> Any:
     ) -> None:
         codes, spilled = queries.words, matrix_at(scratch(sink.limits, size), 0, rows, LANES)
         # Wide panels take long to arrive, so four tiles each fetch a quarter of a coming one.
-        ahead = codes.shape[1] * (4 * points.run + row // rows % 4) // 4
+        # If all panels stay in cache, it is the coming queries that are fetched.
+        ahead = points.words.strides[0] * (4 * points.ahead + row // rows % 4) // 4
+        coming = np.int64(codes.ctypes.data) + (row + 2 * rows) * codes.strides[0]
         for visit in range(len(run)):
             slot = np.uint64(visit if len(points.source.words) else run[visit])
             panel, terms = points.words[slot], points.terms[slot]
-            scores = tile(like, codes, queries.terms, row, panel, terms, ahead)
-            within = scores <= spread(sink.limits, row, scores)
+            wanted = np.int64(panel.ctypes.data) + ahead if points.ahead else coming
+            scores = tile(like, codes, queries.terms, row, panel, terms, wanted)
+            within = ~(scores > spread(sink.limits, row, scores))  # NaN too, so that it is found
             if lane_bits(within):
                 store(spilled, (0, 0), scores)
                 hits = row_bits(within) & (1 << min(rows, len(codes) - row)) - 1

@@ -8,7 +8,7 @@ micro-kernel scores a *tile*, some queries against the LANES points of one panel
     codes[first_row + r, w]   word w of a query; rows past the end stand for the last one
     panel[w, lane]            word w of a point
     terms, panel_terms        what depends on one row alone, summed while it is packed
-    ahead                     a row of `panel`, past its end, that is worth prefetching
+    ahead                     an address from which a quarter of a panel is worth prefetching
 
 The loop, the packing and all that becomes of the scores follow from a `MicroKernel`'s fields.
 """
@@ -25,13 +25,18 @@ from kernels.runtime.arrays import Array
 from kernels.simd import target
 from kernels.simd.arithmetic import convert, fma, larger_size, magnitude, maximum, reinterpret
 from kernels.simd.block import Block
-from kernels.simd.memory import load, prefetch, spread
+from kernels.simd.memory import load, matrix_from, prefetch, spread
 from kernels.simd.packed import (
     BYTE_BIAS,
+    HAS_SMALL_PRODUCTS,
+    SMALL,
+    SMALL_STEPS,
     add_bits,
     add_bytes,
+    add_halves,
     dot_bytes,
     dot_halves,
+    dot_small_bytes,
     min_bytes,
     widest_byte_gaps,
 )
@@ -54,7 +59,28 @@ class MicroKernel:
     error: float = 0.0
 
 
-def word_by_word(add: Any, finish: Any, trailer: int = 0) -> Any:
+def _step(add: Any) -> Any:
+    @inline
+    def step(total: Block, codes: Array, row: int, panel: Array, word: int, ahead: int) -> Block:
+        prefetch(matrix_from(ahead, panel, 1, 1), (0, word * (LANES // 4)))
+        return add(total, load(panel, (word, 0), total), spread(codes, (row, word), total))
+
+    return step
+
+
+def _each_word(add: Any) -> Any:
+    step = _step(add)
+
+    @inline
+    def sum_up(total: Block, codes: Array, row: int, panel: Array, end: int, ahead: int) -> Block:
+        for word in range(end):
+            total = step(total, codes, row, panel, word, ahead)
+        return total
+
+    return sum_up
+
+
+def tile_of(sum_up: Any, finish: Any, trailer: int = 0) -> Any:
     """A tile whose every lane sums one pair, with no shuffling.
 
     It ends with `finish(total, the points' terms, the queries' terms)`. Or, if codes end in a
@@ -65,15 +91,17 @@ def word_by_word(add: Any, finish: Any, trailer: int = 0) -> Any:
     def tile(
         total: Block, codes: Array, terms: Array, row: int, panel: Array, own: Array, ahead: int
     ) -> Block:
-        like, end = total, codes.shape[1] - trailer
-        for word in range(end):
-            prefetch(panel, (ahead, word * LANES // 4))
-            total = add(total, load(panel, (word, 0), like), spread(codes, (row, word), like))
+        end = codes.shape[1] - trailer
+        total = sum_up(total, codes, row, panel, end, ahead)
         if trailer:
             return finish(total, panel, codes, row, end)
-        return finish(total, load(own, 0, like), spread(terms, row, like))
+        return finish(total, load(own, 0, total), spread(terms, row, total))
 
     return tile
+
+
+def word_by_word(add: Any, finish: Any, trailer: int = 0) -> Any:
+    return tile_of(_each_word(add), finish, trailer)
 
 
 @inline
@@ -117,7 +145,7 @@ def _bit_count(total: Block, words: Block) -> Block:
 
 
 @inline
-def byte_products(total: Block, points: Block, queries: Block) -> Block:
+def _byte_products(total: Block, points: Block, queries: Block) -> Block:
     return dot_bytes(total, points, queries)
 
 
@@ -126,10 +154,37 @@ def _byte_squares(total: Block, words: Block) -> Block:
     return dot_bytes(total, words, words) - add_bytes(total - total, words) * BYTE_BIAS
 
 
+def _squares_unbiasing(bias: int) -> Any:
+    @inline
+    def term(total: Block, words: Block) -> Block:
+        # A tile's total holds bias * sum(query) too much, and is subtracted twice.
+        sums = add_bytes(total - total, words)
+        return dot_bytes(total, words, words) + sums * (2 * bias - BYTE_BIAS)
+
+    return term
+
+
 @inline
-def _byte_squares_unbiasing(total: Block, words: Block) -> Block:
-    # `total` holds BYTE_BIAS * sum(query) too much, and is subtracted twice.
-    return dot_bytes(total, words, words) + add_bytes(total - total, words) * BYTE_BIAS
+def _small_products(halves: Block, points: Block, queries: Block) -> Block:
+    return dot_small_bytes(halves, points, queries)
+
+
+_small_step = _step(_small_products)
+
+
+@inline
+def _sum_small_products(
+    total: Block, codes: Array, row: int, panel: Array, end: int, ahead: int
+) -> Block:
+    zero, whole = total, end - end % SMALL_STEPS
+    for word in range(0, whole, SMALL_STEPS):
+        halves = _small_step(zero, codes, row, panel, word, ahead)
+        halves = _small_step(halves, codes, row, panel, word + 1, ahead)
+        halves = _small_step(halves, codes, row, panel, word + 2, ahead)
+        total = add_halves(total, _small_step(halves, codes, row, panel, word + 3, ahead))
+    for word in range(whole, end):
+        total = add_halves(total, _small_step(zero, codes, row, panel, word, ahead))
+    return total
 
 
 @inline
@@ -202,7 +257,21 @@ JACCARD = replace(
     HAMMING, tile=word_by_word(_shared_bits, _as_share_of_union), score_type=np.float64
 )
 # (p - q)² = p² + q² - 2 p q
-BYTE_SQUARES = _in_integers("byte product", byte_products, _byte_squares, _byte_squares_unbiasing)
+BYTE_SQUARES = _in_integers(
+    "byte product", _byte_products, _byte_squares, _squares_unbiasing(BYTE_BIAS)
+)
+# Lossy byte codes need not fill a byte, so they are kept small where that is quicker.
+if HAS_SMALL_PRODUCTS:
+    LARGEST_CODE, CODE_BIAS, sum_code_products = SMALL, SMALL, _sum_small_products
+    CODE_SQUARES = MicroKernel(
+        "small product",
+        tile_of(sum_code_products, _from_terms),
+        point_term=_byte_squares,
+        query_term=_squares_unbiasing(SMALL),
+    )
+else:
+    LARGEST_CODE, CODE_BIAS, sum_code_products = 127, BYTE_BIAS, _each_word(_byte_products)
+    CODE_SQUARES = BYTE_SQUARES
 # |p - q| = p + q - 2 min(p, q)
 BYTE_GAPS = _in_integers("byte gap", _byte_minima, _byte_sum, _byte_sum)
 WIDEST_BYTE_GAP = MicroKernel("byte gap", word_by_word(_byte_gaps, _widest_of_four))

@@ -76,6 +76,7 @@ class Panels(NamedTuple):
     terms: Array  # [panel, lane]
     run: int  # how many panels to take at a time
     source: Words  # the rows to stream; none if `words` holds every panel
+    ahead: int = 0  # the panel to prefetch is so many further on; 0 for none
 
     @staticmethod
     def room_for(source: Words, count: int | None = None) -> "Panels":
@@ -84,7 +85,13 @@ class Panels(NamedTuple):
         run = max(1, _RUN_BYTES // (LANES * width * dtype.itemsize))
         panels = run if count is None else -(-count // LANES)
         words = aligned_empty((panels, width, LANES), dtype)
-        return Panels(words, np.empty((panels, LANES), dtype), run, source)
+        return Panels(words, np.empty((panels, LANES), dtype), run, source, run)
+
+    def in_one_run(self, count: int) -> "Panels":
+        """So that each tile of queries meets `count` panels before the next tile meets any."""
+        is_streamed = len(self.source.words) and count > len(self.words)
+        room = Panels.room_for(self.source, count * LANES) if is_streamed else self
+        return Panels(room.words, room.terms, count, self.source)
 
 
 def panels_of(first: int, stop: int) -> Array:

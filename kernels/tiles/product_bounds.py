@@ -9,7 +9,7 @@ Integer codes are rows rounded to a grid of their own, and end in a trailer of f
     spacing   of the grid, in float32
     error     at least the distance from the row to its rounded form
     length    at least that of either
-    bias      what `dot_bytes` adds to a sum with this row as the query, in int32
+    bias      what the byte product adds to a sum with this row as the query, in int32
 
     |q . p - rounded q . rounded p| <= error_q * length_p + error_p * length_q
 """
@@ -24,10 +24,12 @@ from kernels.simd.arithmetic import convert, fma, maximum, sqrt
 from kernels.simd.block import Block
 from kernels.simd.memory import spread
 from kernels.tiles.microkernels import (
+    CODE_SQUARES,
     MicroKernel,
-    byte_products,
     half_products,
     subtract_fused_products,
+    sum_code_products,
+    tile_of,
     trailing,
     word_by_word,
 )
@@ -81,5 +83,5 @@ INT16 = MicroKernel(
     "int16", word_by_word(half_products, _below_rounded, TRAILER), score_type=np.float32
 )
 BYTES = MicroKernel(
-    "byte product", word_by_word(byte_products, _below_rounded, TRAILER), score_type=np.float32
+    CODE_SQUARES.name, tile_of(sum_code_products, _below_rounded, TRAILER), score_type=np.float32
 )

@@ -203,6 +203,7 @@ class Collector:
     def begin(self, queries: Cast, points: Rows, labels: Labels) -> None:
         self._queries, self._points, self.labels = queries, points, labels
         self._candidates: Candidates | None = None
+        self.needs_order = False  # whether each query's rows must now come in rising order
         self._spans += 1
 
     @property
@@ -222,7 +223,7 @@ class Collector:
         `eager` keeps the limits close behind, for a strategy that they spare much work.
         """
         if self._queries.errors is not None:
-            return self.open_for_rough_scores(self._bound_of_exact_sums())
+            return self.open_for_rough_scores(self._bound_of_exact_sums(), eager)
         k, in_place = self.k, self.k > 0 and self.labels is PLAIN
         if in_place:
             values, indices, counts, limits, _, room = self.kept
@@ -231,17 +232,20 @@ class Collector:
         else:
             room = k // 2 if eager and k else max(k, 32)
             lists = new_shortlist(len(self._queries.rows.values), 0, np.float64, room)
-        lose_ties = in_order and k > 0 and self.labels.keep_order
-        return self._open(lists, _Scoring(NO_CALLBACK, 1.0, _NO_SLACK, 1, lose_ties, in_place))
+        self.needs_order = in_order and k > 0 and self.labels.keep_order
+        return self._open(
+            lists, _Scoring(NO_CALLBACK, 1.0, _NO_SLACK, 1, self.needs_order, in_place)
+        )
 
     def _bound_of_exact_sums(self) -> Bound:
         """Either sum errs by a float64 rounding per column, and underflows by less than 1e-150."""
         count, width = self._queries.rows.values.shape
         return Bound(1 + (width + 8) * 2.0**-51, np.full(count, 1e-150))
 
-    def open_for_rough_scores(self, bound: Bound) -> Candidates:
+    def open_for_rough_scores(self, bound: Bound, eager: bool = False) -> Candidates:
         (count, width), errors = self._queries.rows.values.shape, self._queries.errors
-        room = min(room_to_wait(self.k, width), len(self._points.values))
+        room = self.k if eager and self.k else room_to_wait(self.k, width)
+        room = min(room, len(self._points.values))
         lists = new_shortlist(count, self.k, np.float64, room)
         slack = bound.slack if errors is None else bound.slack + bound.slope * errors
         scoring = _Scoring(self._rescorer(lists), bound.slope, slack, self.metric.power)

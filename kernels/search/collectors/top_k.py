@@ -38,15 +38,17 @@ def _limit(best: Shortlist, query: int, effort: int) -> float:
         cut_back(best, query)
     if effort == SEED:
         best.counts[query] = 0
+        best.limits[query] = np.nextafter(best.limits[query], np.inf)  # they are to come again
     return best.limits[query]
 
 
 @kernel
-def _copy_best(values: Array, points: Array, scores: Array, indices: Array) -> None:
+def _copy_best(best: Ranking, out: Ranking, rows: Array) -> None:
     """NumPy is slow to copy short rows."""
-    for query in range(len(scores)):
-        for place in range(scores.shape[1]):
-            scores[query, place], indices[query, place] = values[query, place], points[query, place]
+    for query in range(len(rows)):
+        row = np.uint64(rows[query])
+        for place in range(out[0].shape[1]):
+            out[0][row, place], out[1][row, place] = best[0][query, place], best[1][query, place]
 
 
 class TopK(Collector):
@@ -62,23 +64,22 @@ class TopK(Collector):
 
     @lazy
     def kept(self) -> Shortlist:
-        return new_shortlist(self._count, self.k, np.float64, max(5 * self.k // 2, SHORT - 1))
+        return new_shortlist(self._count, self.k, np.float64, max(5 * self.k // 2, SHORT // 2))
 
     def merge(self, scores: Array, rows: Array) -> None:
         first, members = self.labels.first, self.labels.members
         points = members.take(rows) if len(members) else rows
         self._rankings.append((scores, points + first if first else points))
 
-    def finish(self, out: Ranking | None = None) -> Ranking:
-        """The ranking, in `out` if that is given."""
+    def finish(self) -> Ranking:
         if "kept" in vars(self):  # it is made only for a strategy that does not rank by itself
-            own = out if out and not self._rankings else _blank(self._count, self.k)
-            _copy_best(self.kept.values, self.kept.indices, *own)
-            self._rankings.append(own)
-        ranking = merged(self._rankings, self.k)
-        if out and ranking is not out:
-            out[0][:], out[1][:] = ranking
-        return ranking
+            self._rankings.append(own := _blank(self._count, self.k))
+            _copy_best(self.kept[:2], own, np.arange(self._count))
+        return merged(self._rankings, self.k)
+
+    def finish_into(self, out: Ranking, rows: slice | Array) -> None:
+        rows = np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows
+        _copy_best(self.finish() if self._rankings else self.kept[:2], out, rows)
 
 
 def _blank(count: int, k: int) -> Ranking:
@@ -112,13 +113,6 @@ def nearest(
 
     if tasks and tasks[0].rows is tasks[-1].rows:  # all have every query, and a share of points
         return merged(run_with_progress(lambda task: run(task).finish(), tasks, progress), k)
-    scores, indices = _blank(count, k)
-
-    def fill(task: Task) -> None:
-        if isinstance(task.rows, slice):
-            run(task).finish(out=(scores[task.rows], indices[task.rows]))
-        else:
-            scores[task.rows], indices[task.rows] = run(task).finish()
-
-    run_with_progress(fill, tasks, progress)
-    return scores, indices
+    out = _blank(count, k)
+    run_with_progress(lambda task: run(task).finish_into(out, task.rows), tasks, progress)
+    return out

@@ -1,7 +1,7 @@
 """Partial sorting of (value, index) pairs, which compares a block of them at a time.
 
 It is quicksort that skips the parts nobody asked for. Short parts are finished in registers: a
-pair's place is the number of pairs before it. Indices differ, so no two pairs tie.
+pair's place is the number of keys below its own. Indices differ, so no two pairs tie.
 """
 
 from typing import Any
@@ -11,11 +11,13 @@ import numpy as np
 from kernels.jit import helper, inline
 from kernels.runtime.arrays import Array
 from kernels.simd.arithmetic import (
+    convert,
     count_bits,
     lane_bits,
     lowest_bit,
     min_of,
     minimum,
+    reinterpret,
     row_maxima,
     row_minima,
     where,
@@ -24,8 +26,9 @@ from kernels.simd.block import Block
 from kernels.simd.memory import full, load, scratch, store, zeros
 
 SPARE = 32  # entries that are read, and ignored, after the last pair
-SHORT = 16  # pairs that are sorted in registers
-_FEW = 10
+SHORT = 32  # pairs that are sorted in registers
+_LEADING_LANES, _FEW = 16, 10
+_LANE_NUMBERS = np.arange(SHORT, dtype=np.int32)
 _NOBODY = 2**63 - 1
 
 
@@ -34,18 +37,25 @@ def _before(value: float, index: int, other_value: float, other_index: int) -> b
     return (value < other_value) | ((value == other_value) & (index < other_index))
 
 
-@inline
+@helper
 def _sort_by_counting(values: Array, indices: Array, low: int, high: int) -> None:
-    like, real = zeros(values, 1, SHORT), (1 << high - low) - 1
-    all_values, all_indices = load(values, low, like), load(indices, low, like)
+    """By keys of 32 bits, the lowest of which tell the lane. Insertion then mends near ties."""
+    count, lanes = high - low, load(_LANE_NUMBERS, 0, zeros(values, 1, SHORT))
     old_values, old_indices = scratch(values, SHORT), scratch(indices, SHORT)
-    store(old_values, 0, all_values)
-    store(old_indices, 0, all_indices)
-    for pair in range(high - low):
-        value, index = old_values[pair], old_indices[pair]
-        ahead = lane_bits(_before(all_values, all_indices, value, index))
-        place = np.uint64(low + count_bits(ahead & real))
-        values[place], indices[place] = value, index
+    store(old_values, 0, load(values, low, lanes))
+    store(old_indices, 0, load(indices, low, lanes))
+    bits = reinterpret(convert(load(values, low, lanes), np.float32))
+    keys, each_key = (bits ^ (bits >> 31 & 0x7FFFFFFF)) & -SHORT | lanes, scratch(lanes, SHORT)
+    store(each_key, 0, keys)
+    for pair in range(count):
+        place = np.uint64(low + count_bits(lane_bits(keys < each_key[pair]) & (1 << count) - 1))
+        values[place], indices[place] = old_values[pair], old_indices[pair]
+    for place in range(np.uint64(low + 1), np.uint64(high)):
+        value, index, at, one = values[place], indices[place], place, np.uint64(1)
+        if value <= values[at - one]:
+            while at > low and _before(value, index, values[at - one], indices[at - one]):
+                values[at], indices[at], at = values[at - one], indices[at - one], at - one
+            values[at], indices[at] = value, index
 
 
 @inline
@@ -96,8 +106,8 @@ def _gather_leaders(values: Array, indices: Array, count: int, wanted: int) -> i
 
     The lanes' minima are different pairs, so the wanted-th of them lets enough through.
     """
-    minima = load(values, 0, zeros(values, 1, SHORT))
-    for at in range(SHORT, count - SHORT + 1, SHORT):
+    minima = load(values, 0, zeros(values, 1, _LEADING_LANES))
+    for at in range(_LEADING_LANES, count - _LEADING_LANES + 1, _LEADING_LANES):
         minima = minimum(minima, load(values, at, minima))
     worst = row_maxima(minima)
     for _ in range(wanted - 1):

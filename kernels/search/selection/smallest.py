@@ -152,7 +152,7 @@ def top_k(matrix: ArrayLike, k: int) -> tuple[Array, Array]:
         if in_lanes:
             complete = _select_in_lanes(entries[rows], *out)
         else:
-            lists = new_shortlist(1, k, entries.dtype, max(2 * k, SHORT - 1))
+            lists = new_shortlist(1, k, entries.dtype, max(2 * k, SHORT // 2))
             complete = _select(entries[rows], seeding.runs(), seeding.groups, lists, *out)
         if not complete:
             refuse_entries("matrix", entries, np.isnan(entries), "hold no NaN")

@@ -5,7 +5,7 @@ direct        rough sums along the rows as they lie
 tiled         the tile loop (hits, seeds) on rows whose scores there are final
 interleaved   the same for few points, with a query in each lane
 bit_planes    bits, a point to each bit of a register (planes); sorted, for Jaccard distance
-kd_tree       a few columns
+trees         points that spread in few directions
 quantized     the tile loop on short codes, which only exclude
 cuda          bits and bytes on a GPU
 """

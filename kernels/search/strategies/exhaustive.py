@@ -13,7 +13,7 @@ _PAIRS_AT_ONCE = 1 << 14
 
 class Exhaustive(Strategy):
     name, needs = "exhaustive", "nothing"
-    scores_every_fault = True
+    meets_faulty_points = True
 
     @classmethod
     def supports(cls, request: Request) -> bool:

@@ -23,9 +23,10 @@ class Hits(NamedTuple):
 
 
 @inline
-def _follow(limits: Array, row: int, exact: float) -> None:
-    """A float32 limit may round down, by less than the margin of its `Bound`."""
-    limits[row] = np.floor(min(exact, INT32_MAX)) if isinstance(limits[row], np.int32) else exact
+def as_score(like: Array, limit: float) -> Any:
+    """In the dtype of `like`. A float32 may round down, by less than the margin of its `Bound`."""
+    is_whole = isinstance(like[0], np.int32)
+    return like.dtype.type(np.floor(min(limit, INT32_MAX)) if is_whole else limit)
 
 
 @inline
@@ -39,7 +40,7 @@ def offer_hits(state: Any, address: int, rows: int, first_row: int, panel: int, 
         own = np.uint64(first_row) + row
         query = np.uint64(hits.queries[own]) if len(hits.queries) else own
         if visit == 0:
-            _follow(limits, own, exact_limits[query])
-        lanes = lane_bits(load(tile, (row, 0), zeros(tile, 1, LANES)) <= limits[own])
+            limits[own] = as_score(limits, exact_limits[query])
+        lanes = lane_bits(~(load(tile, (row, 0), zeros(tile, 1, LANES)) > limits[own]))
         offer_lanes(hits.candidates, query, tile[row], lanes & real, first, hits.rows)
-        _follow(limits, own, exact_limits[query])
+        limits[own] = as_score(limits, exact_limits[query])

@@ -27,6 +27,14 @@ class Problem(NamedTuple):
     is_forced: bool  # then a strategy has to give a plan, however poor
     findings: dict[Any, Any]  # what one strategy learns of the data, for the others
 
+    @property
+    def metric(self) -> Metric:
+        return self.request.metric
+
+    @property
+    def like_queries(self) -> Rows:
+        return self.queries if len(self.queries.values) else self.points
+
 
 class Plan(NamedTuple):
     strategy: type["Strategy"]
@@ -51,8 +59,11 @@ class Strategy(ABC):
     longest_block: ClassVar[int] = 1024  # of queries: their lists are scattered, and memory is slow
     needs_a_trial: ClassVar[bool] = False  # on the data, before its cost is known
     optimism: ClassVar[float] = 1.0  # how much it must promise to gain before its trial is made
-    # Whether each row with NaN or a huge entry gets rescored, so that none has to be checked first.
-    scores_every_fault: ClassVar[bool] = False
+    few_queries: ClassVar[int] = 48  # up to so many, threads share out the points instead
+    # Whether it encodes or rescores each row with NaN or a huge entry, which are then refused. Such
+    # rows need no check beforehand. That of the queries holds only if k is given.
+    meets_faulty_points: ClassVar[bool] = False
+    meets_faulty_queries: ClassVar[bool] = False
 
     @classmethod
     @abstractmethod

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kernels.runtime.arrays import Array
 from kernels.search import costs
 from kernels.search.collectors.collector import Candidates, Collector
 from kernels.search.costs import Cost, Request
@@ -17,7 +18,7 @@ from kernels.search.strategies.seeds import seed
 from kernels.search.strategies.strategy import Strategy
 from kernels.tiles.loop import Sink, tile_loop
 from kernels.tiles.microkernels import LANES, MicroKernel
-from kernels.tiles.panels import Panels, Queries, Words, panels_of
+from kernels.tiles.panels import Panels, Queries, Words
 
 
 def final_kernel(request: Request) -> tuple[MicroKernel, float]:
@@ -75,8 +76,12 @@ class Tiled(Strategy):
         micro_kernel, (codes, candidates) = self.micro_kernel, self.open(queries, collector)
         asked = Queries.of(codes, micro_kernel)
         panels = Panels.room_for(self.codes) if isinstance(self.codes, Words) else self.codes
-        if collector.is_blank:
-            seed(asked, panels, micro_kernel, span, collector.k, candidates)
-        sink = Sink.of(offer_hits, Hits(candidates, span.stop), asked, micro_kernel)
-        for piece in self.pieces(span, len(asked.words), LANES):
-            tile_loop(micro_kernel)(asked, panels, panels_of(*piece), sink)
+        hits = Hits(candidates, span.stop)
+        visits = seed(asked, panels, micro_kernel, span, collector, hits)
+        self.visit(asked, panels, visits, hits)
+
+    def visit(self, queries: Queries, panels: Panels, visits: Array, hits: Hits) -> None:
+        if len(visits):
+            sink = Sink.of(offer_hits, hits, queries, self.micro_kernel)
+            for first, stop in self.pieces(slice(0, len(visits)), len(queries.words) * LANES, 1):
+                tile_loop(self.micro_kernel)(queries, panels, visits[first:stop], sink)

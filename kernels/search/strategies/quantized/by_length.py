@@ -15,13 +15,13 @@ from kernels.search import costs
 from kernels.search.collectors.collector import Collector
 from kernels.search.costs import Cost, Request
 from kernels.search.rows import Rows
-from kernels.search.strategies.hits import Hits, offer_hits
+from kernels.search.strategies.hits import Hits
 from kernels.search.strategies.quantized.quantizers import Quantizer
 from kernels.search.strategies.quantized.trial import Trial
 from kernels.search.strategies.quantized.widths import NUMBERS, Int8
 from kernels.search.strategies.seeds import seed
 from kernels.search.strategies.strategy import Problem
-from kernels.tiles.loop import Sink, packed, tile_loop
+from kernels.tiles.loop import packed
 from kernels.tiles.microkernels import LANES
 from kernels.tiles.panels import Panels, Queries, Words, panels_of
 from kernels.tiles.product_bounds import BYTES, LENGTH, TRAILER
@@ -96,16 +96,15 @@ class ByLength(Int8):
         (codes, candidates), count = self.open(queries, collector), len(self)
         lengths, size = _lengths(codes.words), round_up(-(-count // _BANDS), LANES)
         bands = [slice(first, min(first + size, count)) for first in range(0, count, size)]
-        if collector.is_blank:
-            everyone = Queries.of(codes, BYTES)
-            seed(everyone, self.codes, BYTES, bands[0], collector.k, candidates, self.rows)
-        for done, band in enumerate(bands):
+        everyone, hits = Queries.of(codes, BYTES), Hits(candidates, count, rows=self.rows)
+        visits = seed(everyone, self.codes, BYTES, bands[0], collector, hits)
+        self.visit(everyone, self.codes, visits, hits)
+        for done, band in enumerate(bands[1:], 1):
             if done.bit_count() == 1:  # limits move ever less, and settling costs rescorings
                 collector.settle()
             staying = np.flatnonzero(-lengths * self.lengths[band.start] <= candidates.lists.limits)
             if not len(staying):
                 return
             asked = Queries.of(Words.of(codes.words.take(staying, 0), BYTES), BYTES)
-            sink = Sink.of(offer_hits, Hits(candidates, count, staying, self.rows), asked, BYTES)
-            for piece in self.pieces(band, len(staying), LANES):
-                tile_loop(BYTES)(asked, self.codes, panels_of(*piece), sink)
+            visits = panels_of(band.start, band.stop)
+            self.visit(asked, self.codes, visits, hits._replace(queries=staying))

@@ -32,7 +32,7 @@ from kernels.search.strategies.strategy import Problem
 from kernels.simd.arithmetic import lane_bits, lowest_bit, min_of, minimum
 from kernels.simd.memory import load, read_only, store, zeros
 from kernels.tiles.loop import Sink, fill_scores, packed, tile_loop
-from kernels.tiles.microkernels import BYTE_SQUARES, LANES
+from kernels.tiles.microkernels import CODE_SQUARES, LANES
 from kernels.tiles.panels import Panels, Queries, Words, panels_of
 
 # Cells are visited in rounds: the query's own, those well within its limit, then the rest.
@@ -81,11 +81,11 @@ def _fill_bounds(scores: Array, least: Array, closeness: Array, bounds: Array) -
 
 
 def _as_words(codes: Array) -> Words:
-    return Words.of(codes, BYTE_SQUARES)
+    return Words.of(codes, CODE_SQUARES)
 
 
 def _panels_of(words: Array) -> Panels:
-    return packed(len(words), BYTE_SQUARES, lambda rows: _as_words(words[rows]), words.shape[1])
+    return packed(len(words), CODE_SQUARES, lambda rows: _as_words(words[rows]), words.shape[1])
 
 
 class _Centres:
@@ -97,7 +97,7 @@ class _Centres:
 
     def scores(self, words: Array) -> Array:
         out = np.empty((len(words), len(self)), np.int32)
-        return fill_scores(_as_words(words), self.panels, BYTE_SQUARES, out)
+        return fill_scores(_as_words(words), self.panels, CODE_SQUARES, out)
 
     def assign(self, words: Array) -> tuple[Array, Array]:
         """Each row's nearest centre, and `least` as in the note."""
@@ -144,7 +144,7 @@ class _Visitors(NamedTuple):
     numbers: Array
 
 
-_scan = tile_loop(BYTE_SQUARES)
+_scan = tile_loop(CODE_SQUARES)
 
 
 @kernel
@@ -220,7 +220,7 @@ class Cells(Projected):
         plain = super().cost(request, survivors, components)
         columns = (cls.shortest(request) if components is None else components) or request.width
         cells, words = _cell_count(request.point_count, request.batch), -(-columns // 4)
-        homed, product = request.point_count * cells, f"{BYTE_SQUARES.name} word"
+        homed, product = request.point_count * cells, f"{CODE_SQUARES.name} word"
         homing: costs.Work = {
             "cell call": 1,
             "centre word": cells * words,
@@ -237,7 +237,7 @@ class Cells(Projected):
             "cell pair": pairs,
             "cell word": pairs * words,
         }
-        unsorted = costs.tiling(request, BYTE_SQUARES, words)
+        unsorted = costs.tiling(request, CODE_SQUARES, words)
         kept = {unit: count for unit, count in plain.scanning.items() if unit not in unsorted}
         return Cost(plain.building | homing, kept | own)
 
@@ -263,7 +263,7 @@ class Cells(Projected):
         rows, starts = _places(homes, count)
         panels = _panels_of(codes.words.take(rows, axis=0))
         return cls(
-            *(points, request.metric, BYTE_SQUARES, panels, quantizer, float(codes.errors.max())),
+            *(points, request.metric, CODE_SQUARES, panels, quantizer, float(codes.errors.max())),
             centres=centres,
             least=np.ascontiguousarray(least.T),
             # The bounds are stored in float32, whose rounding is less than this margin.
@@ -280,12 +280,12 @@ class Cells(Projected):
 
     def scan(self, queries: Rows, span: slice, collector: Collector) -> None:
         codes, candidates = self.open(queries, collector)
-        asked, count, cells = Queries.of(codes, BYTE_SQUARES), len(codes.words), len(self.centres)
+        asked, count, cells = Queries.of(codes, CODE_SQUARES), len(codes.words), len(self.centres)
         bounds = np.empty((count, cells), np.float32)
         _fill_bounds(self.centres.scores(codes.words), self.least, self.closeness, bounds)
         visitors = _Visitors(asked.words.copy(), asked.terms.copy(), np.empty(count, np.int64))
         hits = Hits(candidates, len(self.rows), visitors.numbers, self.rows)
-        sink = Sink.of(offer_hits, hits, asked, BYTE_SQUARES)
+        sink = Sink.of(offer_hits, hits, asked, CODE_SQUARES)
         for share in _ROUNDS:
             collector.settle()
             reaches = share, candidates.lists.limits

@@ -8,10 +8,16 @@ import numpy as np
 
 from kernels.jit import kernel
 from kernels.runtime.arrays import Array
+from kernels.search.data import check_rows
 from kernels.search.metrics import Metric
 from kernels.search.rows import Rows
 from kernels.search.strategies.quantized.products import FloatProducts, RoundedProducts
-from kernels.search.strategies.quantized.quantizers import OwnGrids, Quantizer, SharedGrid
+from kernels.search.strategies.quantized.quantizers import (
+    OwnGrids,
+    Quantizer,
+    SharedGrid,
+    largest_code,
+)
 from kernels.simd.arithmetic import fma, sum_of
 from kernels.simd.memory import load_some, store_some, zeros
 from kernels.tiles.product import multiply, padded
@@ -24,7 +30,7 @@ def in_floats(points: Rows, metric: Metric, as_stored: bool = False) -> Quantize
     """Centred on a median, which ignores outliers and leaves sparse data sparse."""
     if as_stored or metric.is_product:
         return (FloatProducts if metric.is_product else Quantizer)(metric, points.values.shape[1])
-    values = points.sample(9).as_float64()
+    values = check_rows("points", points.sample(9)).as_float64()
     centre = np.sort(values.T)[:, len(values) // 2].copy()
     spread = sorted(abs(values - centre).max(axis=1).tolist())[len(values) // 2]
     gain = 2.0 ** -math.frexp(spread)[1] if spread > 1e-100 else 1.0
@@ -46,12 +52,15 @@ def in_bytes(quantizer: Quantizer, queries: Rows, points: Rows) -> Quantizer:
         return RoundedProducts(**vars(quantizer), dtype=np.int8)
     count = min(512, 24 + 2**13 // quantizer.columns)
     y = np.concatenate([quantizer.floats(rows.sample(count))[0] for rows in (queries, points)])
-    shift = y.mean(axis=0, dtype=np.float64).astype(np.float32)
-    sizes = abs(y - shift).reshape(-1)
+    y = y[:, : quantizer.columns]
+    origin = y.mean(axis=0, dtype=np.float64).astype(np.float32)
+    sizes = abs(y - origin).reshape(-1)
     rank = int(0.999 * len(sizes))
     reach = max(float(np.partition(sizes, rank)[rank]), 1e-4)
-    scaled = replace(quantizer, scale=float(np.float32(127 / reach)))
-    return SharedGrid(**vars(scaled), shift=shift)
+    if quantizer.basis is None and (centre := quantizer.centre) is not None:
+        origin = (centre + origin / np.float64(quantizer.gain)).astype(centre.dtype)
+    scale = float(np.float32(largest_code(quantizer.metric) / reach))
+    return SharedGrid(**vars(replace(quantizer, scale=scale)), origin=origin)
 
 
 @kernel
@@ -101,25 +110,41 @@ def projected_widths(width: int) -> list[int]:
     return [columns for columns in _PROJECTED_WIDTHS if 3 * columns <= width]
 
 
-def projections(plain: Quantizer, points: Rows, always: bool) -> Iterator[Quantizer]:
-    """Ever more principal components, if those hold most of the variance or `always`."""
-    widths = projected_widths(plain.width)
-    if not always and _directions(plain.floats(points.sample(96))[0]) > plain.width / 2:
-        return
-    z = plain.floats(points.sample(2048))[0]
+def centred_sample(plain: Quantizer, points: Rows, count: int) -> Array:
+    z = plain.floats(points.sample(count))[0]
     z = np.clip(z, -4, 4, out=z)  # outliers must not claim the components
     z -= z.mean(axis=0)
-    z_padded, random = padded(z, np.float32), np.random.default_rng(0)
-    y, variance = random.random((len(z), widths[-1]), np.float32) - 0.5, np.einsum("ij,ij", z, z)
+    return z
+
+
+def principal_axes(z: Array, count: int, least_share: float = 0) -> tuple[Array, bool]:
+    """About the leading `count`, and whether they hold that share of the variance."""
+    z_padded, variance = padded(z, np.float32), np.einsum("ij,ij", z, z)
+    y = np.random.default_rng(0).random((len(z), count), np.float32) - 0.5
     for _ in range(2):  # subspace iteration; every prefix of `axes` converges by itself
         axes = _orthonormal(multiply(y.T, z_padded, z.shape[1])[:, : z.shape[1]])
         y = _times(z, axes.T)
-        if not always and np.einsum("ij,ij", y, y) < 0.5 * variance:
-            return
-    for width in widths:
+        if np.einsum("ij,ij", y, y) < least_share * variance:
+            return axes, False
+    return axes, True
+
+
+def onto(plain: Quantizer, axes: Array) -> Quantizer:
+    # Gershgorin's bound on the largest singular value, with room for the Gram's rounding.
+    gram = multiply(axes, padded(axes.T, np.float64), len(axes))
+    stretch = math.sqrt(abs(gram).sum(axis=1).max()) + 1e-6
+    return replace(plain, basis=padded(axes.T, np.float32), components=len(axes), stretch=stretch)
+
+
+def projections(plain: Quantizer, points: Rows, always: bool) -> Iterator[Quantizer]:
+    """Ever more principal components, if those hold most of the variance or `always`."""
+    widths, random = projected_widths(plain.width), np.random.default_rng(0)
+    if not always and _directions(plain.floats(points.sample(96))[0]) > plain.width / 2:
+        return
+    sample = centred_sample(plain, points, 2048)
+    axes, hold_most = principal_axes(sample, widths[-1], 0 if always else 0.5)
+    for width in widths if hold_most else []:
         # A random rotation evens out the columns' ranges, so that one byte scale suits them all.
-        basis = _times(_orthonormal(random.standard_normal((width, width))), axes[:width])
-        # Gershgorin's bound on the largest singular value, with room for the Gram's rounding.
-        gram = multiply(basis, padded(basis.T, np.float64), width)
-        stretch = math.sqrt(abs(gram).sum(axis=1).max()) + 1e-6
-        yield replace(plain, basis=np.ascontiguousarray(basis.T), stretch=stretch)
+        yield onto(
+            plain, _times(_orthonormal(random.standard_normal((width, width))), axes[:width])
+        )

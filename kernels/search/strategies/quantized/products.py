@@ -8,6 +8,7 @@ import numpy as np
 from kernels.jit import kernel
 from kernels.runtime.arrays import Array, frozen
 from kernels.search.collectors.collector import Bound
+from kernels.search.data import check_rows
 from kernels.search.rows import Rows
 from kernels.search.strategies.quantized.quantizers import CODE_LENGTH, Codes, Quantizer, clip
 from kernels.simd.arithmetic import (
@@ -20,9 +21,8 @@ from kernels.simd.arithmetic import (
     sum_of,
 )
 from kernels.simd.memory import item_bytes, load_some, prefetch, store_some, zeros
-from kernels.simd.packed import BYTE_BIAS
 from kernels.tiles import product_bounds
-from kernels.tiles.microkernels import MicroKernel
+from kernels.tiles.microkernels import CODE_BIAS, LARGEST_CODE, MicroKernel
 from kernels.tiles.product_bounds import BIAS, ERROR, LEAST_LENGTH, LENGTH, SPACING, TRAILER
 
 _LANES = 16
@@ -32,8 +32,12 @@ _ROUNDINGS = 2.0**-20
 
 
 @kernel
-def _round_rows(values: Array, most: float, codes: Array, trailers: Array, words: Array) -> None:
-    """The three outputs are views of the same memory. No entry of a code exceeds `most`."""
+def _round_rows(values: Array, most: float, codes: Array, trailers: Array, words: Array) -> bool:
+    """The three outputs are views of the same memory. No entry of a code exceeds `most`.
+
+    Tell whether all lengths are finite.
+    """
+    are_finite = True
     width, like, end = values.shape[1], zeros(trailers, 1, _LANES), words.shape[1] - TRAILER
     for row in range(len(values)):
         squares = widest = residuals = like
@@ -42,6 +46,7 @@ def _round_rows(values: Array, most: float, codes: Array, trailers: Array, words
             x = convert(load_some(values, (row, at), width - at, like), like)
             squares, widest = fma(x, x, squares), larger_size(widest, magnitude(x))
         length = math.sqrt(sum_of(squares)) + LEAST_LENGTH
+        are_finite &= length < np.inf
         spacing = np.float32(max(largest_size_of(widest) / most, length / CODE_LENGTH))
         total = zeros(words, 1, _LANES)
         for at in range(0, width, _LANES):
@@ -53,7 +58,8 @@ def _round_rows(values: Array, most: float, codes: Array, trailers: Array, words
         error = _SUM_MARGIN * math.sqrt(sum_of(residuals)) + _ROUNDINGS * length + LEAST_LENGTH
         trailers[row, end + SPACING], trailers[row, end + ERROR] = spacing, error
         trailers[row, end + LENGTH] = _SUM_MARGIN * length + error
-        words[row, end + BIAS] = BYTE_BIAS * sum_of(total) if item_bytes(codes) == 1 else 0
+        words[row, end + BIAS] = CODE_BIAS * sum_of(total) if item_bytes(codes) == 1 else 0
+    return are_finite
 
 
 class FloatProducts(Quantizer):
@@ -78,5 +84,7 @@ class RoundedProducts(FloatProducts):
     def encode(self, rows: Rows) -> Codes:
         limits, none = np.iinfo(self.dtype), np.zeros(len(rows.values))
         words = np.empty((len(none), -(-self.width * limits.bits // 32) + TRAILER), np.int32)
-        _round_rows(rows.values, float(limits.max), words.view(self.dtype), words.view("f4"), words)
+        most = float(LARGEST_CODE if self.dtype == np.int8 else limits.max)
+        if not _round_rows(rows.values, most, words.view(self.dtype), words.view("f4"), words):
+            check_rows("rows", rows)
         return Codes(words, none, none)

@@ -13,6 +13,8 @@ where `|z_p| <= |z_q| + gain * D`. A shared grid, `scale` steps to the unit, mov
 
 A point whose code is further than this from the query's, with D the furthest that a neighbour can
 be, is no neighbour. All others are rescored exactly.
+
+Encoding reads every entry, so it also refuses NaN and the like, which then need no pass of their own.
 """
 
 import math
@@ -22,20 +24,31 @@ from typing import NamedTuple
 import numpy as np
 
 from kernels.jit import inline, kernel
-from kernels.runtime.arrays import Array, recycled_empty, round_up
+from kernels.runtime.arrays import CACHE_LINE, Array, frozen, recycled_empty, round_up
 from kernels.runtime.parallel import run_all, split
 from kernels.search.casting import cast
 from kernels.search.collectors.collector import Bound
+from kernels.search.data import LARGEST, check_rows
 from kernels.search.metrics import Metric
 from kernels.search.rows import Rows
-from kernels.simd.arithmetic import convert, magnitude, maximum, minimum, rint, sum_of
+from kernels.simd import target
+from kernels.simd.arithmetic import (
+    convert,
+    larger_size,
+    largest_size_of,
+    magnitude,
+    maximum,
+    minimum,
+    rint,
+    sum_of,
+)
 from kernels.simd.block import Block
-from kernels.simd.memory import load_some, prefetch, store_some, zeros
-from kernels.tiles.microkernels import INT16_SQUARES, MicroKernel
+from kernels.simd.memory import item_bytes, load_some, prefetch, store, store_some, zeros
+from kernels.tiles.microkernels import INT16_SQUARES, LARGEST_CODE, MicroKernel
 from kernels.tiles.panels import BLOCK_BYTES, Words
 from kernels.tiles.product import multiply
 
-_LANES = 16
+_LANES, _AHEAD_BYTES = 32 if target.AVX512 else 16, 4096
 # Gaps stay under 2e15, so the squares of 80 million columns add up to a finite float32.
 _FLOAT_CLIP = 1e15
 _ROUNDING = 2.0**-23  # two roundings of a float32
@@ -70,21 +83,35 @@ def _root(score: float, power: int) -> float:
     return math.sqrt(score) if power == 2 else score
 
 
+@inline
+def _entries(rows: Rows, row: int, at: int, like: Block) -> Block:
+    width = rows.values.shape[1]
+    for line in range(0, _LANES, CACHE_LINE // item_bytes(rows.values)):
+        prefetch(rows.values, (row, at + line + _AHEAD_BYTES // item_bytes(rows.values)))
+    return convert(load_some(rows.values, (row, at), width - at, like), like)
+
+
 @kernel
 def _standardise(
     rows: Rows, centre: Array, gain: float, power: int, z: Array, lengths: Array
-) -> None:
-    """The arithmetic is in the dtype of `centre`."""
-    values, width = rows.values, len(centre)
-    for row in range(len(values)):
-        scale, total = rows.scales[row] if len(rows.scales) else 1.0, zeros(centre, 1, _LANES)
+) -> bool:
+    """The arithmetic is in the dtype of `centre`. False tells of an entry that is out of range."""
+    width, like = len(centre), zeros(centre, 1, _LANES)
+    widest = like
+    for row in range(len(z)):
+        scale, total = rows.scales[row] if len(rows.scales) else 1.0, like
         for at in range(0, width, _LANES):
-            prefetch(values, (row, at + 512))
-            x = convert(load_some(values, (row, at), width - at, total), total) * scale
-            x = clip((x - load_some(centre, at, width - at, total)) * gain, _FLOAT_CLIP)
+            x = _entries(rows, row, at, like)
+            widest = larger_size(widest, magnitude(x))
+            x = clip((x * scale - load_some(centre, at, width - at, like)) * gain, _FLOAT_CLIP)
             total += _powers(x, power)
             store_some(z, (row, at), width - at, convert(x, z))
         lengths[row] = _root(sum_of(total), power)
+    return largest_size_of(widest) <= LARGEST
+
+
+def _for_arithmetic(centre: Array, rows: Rows) -> Array:
+    return centre.astype(np.result_type(centre, rows.values), copy=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +122,8 @@ class Quantizer:
     width: int
     centre: Array | None = None  # None if the rows are float32, and are taken as z
     gain: float = 1.0  # a power of two
-    basis: Array | None = None
+    basis: Array | None = None  # padded, as y then is
+    components: int = 0  # its columns
     stretch: float = 1.0
     scale: float = 1.0
 
@@ -106,7 +134,7 @@ class Quantizer:
 
     @property
     def columns(self) -> int:
-        return self.width if self.basis is None else self.basis.shape[1]
+        return self.components or self.width
 
     @property
     def rho(self) -> float:
@@ -116,13 +144,19 @@ class Quantizer:
             return _ROUNDING
         return _ROUNDING * (0.51 * self.width + 2) * math.sqrt(self.columns) * self.stretch
 
+    @property
+    def worst_error(self) -> float:
+        """Of any row's code."""
+        return 0.0
+
     def floats(self, rows: Rows) -> tuple[Array, Array]:
         """y and |z| for each row. The length is only for rounding, so it is 0 where none occurs."""
         if self.centre is None:
             return rows.values, np.zeros(len(rows.values))
         z, lengths = recycled_empty(rows.values.shape, np.float32), np.empty(len(rows.values))
-        centre = self.centre.astype(np.result_type(self.centre, rows.values), copy=False)
-        _standardise(rows, centre, self.gain, self.metric.power, z, lengths)
+        centre = _for_arithmetic(self.centre, rows)
+        if not _standardise(rows, centre, self.gain, self.metric.power, z, lengths):
+            check_rows("rows", rows)
         return (z if self.basis is None else multiply(z, self.basis, self.columns)), lengths
 
     def encode(self, rows: Rows) -> Codes:
@@ -153,41 +187,68 @@ class Quantizer:
         return Bound(slope, margin * (own + rest))
 
 
+@inline
+def _grid_error(total: float, width: int, power: int) -> float:
+    """With the roundings of its own: 0.2% in a sum of WIDEST_BYTES terms, and three in each entry,
+    which is at most 127 and so moves by 2.3e-5."""
+    return 1.01 * _root(total, power) + 1e-4 * _root(width, power)
+
+
 @kernel
 def _round_to_grid(
-    y: Array, shift: Array, scale: float, power: int, out: Array, errors: Array
-) -> None:
-    width = len(shift)
-    for row in range(len(y)):
-        total = zeros(y, 1, _LANES)
+    rows: Rows, origin: Array, scale: float, most: float, power: int, out: Array, errors: Array
+) -> bool:
+    """As `_standardise`, in the dtype of `origin`. Each row of `out` spills zeros into the next."""
+    width, like = len(origin), zeros(origin, 1, _LANES)
+    widest = like
+    for row in range(len(errors)):
+        own, total = rows.scales[row] if len(rows.scales) else 1.0, zeros(np.float32, 1, _LANES)
         for at in range(0, width, _LANES):
-            x = load_some(y, (row, at), width - at, total) - load_some(shift, at, width - at, total)
-            x = clip(x * scale, 127.0)
-            total += _powers(x - rint(x), power)
-            store_some(out, (row, at), out.shape[1] - at, convert(convert(rint(x), np.int32), out))
-        # This loop's own roundings: 0.2% in a sum of WIDEST_BYTES terms, and two in each x, which
-        # is at most 127 and so moves by 1.6e-5.
-        errors[row] = 1.01 * _root(sum_of(total), power) + 1e-4 * _root(width, power)
+            x = _entries(rows, row, at, like)
+            widest = larger_size(widest, magnitude(x))
+            gaps = (x * own - load_some(origin, at, width - at, like)) * scale
+            steps = clip(convert(gaps, total), most)
+            total += _powers(steps - rint(steps), power)
+            store(out, (row, at), convert(convert(rint(steps), np.int32), out))
+        errors[row] = _grid_error(sum_of(total), width, power)
+    return largest_size_of(widest) <= LARGEST
+
+
+def largest_code(metric: Metric) -> int:
+    return LARGEST_CODE if metric.code_kernel else 127
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SharedGrid(Quantizer):
-    """code = round(clip((y - shift) * scale)), in signed bytes. Scores are exact integers."""
+    """code = round(clip((y - origin) * scale)), in signed bytes. Scores are exact integers.
 
-    shift: Array
+    Without a basis, rows go straight to the grid, and `origin` is in their own units.
+    """
+
+    origin: Array
 
     @property
     def micro_kernel(self) -> MicroKernel:
-        assert self.metric.integer_kernel is not None
-        return self.metric.integer_kernel
+        return self.metric.byte_code_kernel
+
+    @property
+    def worst_error(self) -> float:
+        """Half a step in every column, and more than `_grid_error` adds."""
+        return 0.51 * self.columns ** (1 / self.metric.norm)
 
     def encode(self, rows: Rows) -> Codes:
-        (y, lengths), errors = self.floats(rows), np.empty(len(rows.values))
-        codes = np.empty((len(y), round_up(self.columns, 4)), np.int8)
-        _round_to_grid(y, self.shift, self.scale, self.metric.power, codes, errors)
+        count, width = len(rows.values), round_up(self.columns, 4)
+        lengths, errors, scale = np.zeros(count), np.empty(count), self.scale * self.gain
+        if self.basis is not None:
+            y, lengths = self.floats(rows)
+            rows, scale = Rows(frozen(y[:, : self.columns])), self.scale
+        codes = recycled_empty((count + _LANES // 4, width), np.int8)
+        grid = _for_arithmetic(self.origin, rows), scale, float(largest_code(self.metric))
+        if not _round_to_grid(rows, *grid, self.metric.power, codes, errors):
+            check_rows("rows", rows)
         if self.metric.norm == math.inf:  # the widest error, not their sum
-            errors.fill(0.5 + 1e-4)
-        return Codes(codes.view(np.int32), errors, lengths)
+            errors.fill(self.worst_error)
+        return Codes(codes[:count].view(np.int32), errors, lengths)
 
 
 @kernel

@@ -1,13 +1,15 @@
 """What every quantized strategy does, and costs."""
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
 from kernels.search import costs
-from kernels.search.collectors.collector import Candidates, Collector, room_to_wait
+from kernels.search.collectors.collector import Candidates, Collector
 from kernels.search.costs import Cost, Request, Work
 from kernels.search.rows import Rows
 from kernels.search.strategies.quantized.quantizers import Quantizer
+from kernels.search.strategies.seeds import sampled_rows
 from kernels.search.strategies.tiled import Tiled
 from kernels.tiles.loop import packed
 from kernels.tiles.microkernels import MicroKernel
@@ -18,6 +20,8 @@ from kernels.tiles.panels import Words
 class Quantized(Tiled):
     quantizer: Quantizer
     error: float = 0.0  # the largest of any point's code
+
+    meets_faulty_points = meets_faulty_queries = True
 
     @classmethod
     def is_light(cls, request: Request) -> bool:
@@ -52,14 +56,18 @@ def encoding(request: Request, rows: int, components: int = 0) -> Work:
     }
 
 
-def sifting(request: Request, survivors: float) -> Work:
-    """What becomes of the hits, if a code lets `survivors` through its final limit."""
-    k = request.wanted
-    is_seeded = request.point_count > room_to_wait(k, request.width)
-    rescored = k * is_seeded + max(k, 1.5 * survivors - k / 2)
-    hits = request.hits(max(k, survivors)) if is_seeded else request.point_count
-    waiting = {"rough query": request.batch, "rough hit": request.batch * hits}
-    return waiting | costs.ranking(request, rescored) | costs.rescoring(request, rescored)
+def sifting(request: Request, survivors: float, row_bytes: float) -> Work:
+    """What becomes of the hits, if a code lets `survivors` through its final limit.
+
+    `row_bytes` is the size of a code, or 0 for a scan without seeds.
+    """
+    k, count = request.wanted, request.point_count
+    sampled, survivors = sampled_rows(count, k, row_bytes) if row_bytes else 0, max(k, survivors)
+    rescored = k * (sampled < count) + 1.5 * survivors - k / 2
+    hits = survivors * (1 + math.log(count / sampled)) if sampled else request.hits(survivors + 64)
+    own = {"rough query": request.batch, "rough hit": request.batch * hits}
+    own |= {"kept score": request.batch * sampled}
+    return own | costs.ranking(request, rescored) | costs.rescoring(request, rescored)
 
 
 def quantized_cost(
@@ -67,7 +75,6 @@ def quantized_cost(
 ) -> Cost:
     building = costs.total(
         {"encoding call": 1},
-        costs.checking(request),
         encoding(request, request.point_count, components),
         costs.packing(request.point_count, words),
     )
@@ -75,6 +82,6 @@ def quantized_cost(
         {"quantized call": 1},
         encoding(request, request.batch, components),
         costs.tiling(request, micro_kernel, words),
-        sifting(request, survivors),
+        sifting(request, survivors, 4 * words),
     )
     return Cost(building, scanning)

@@ -42,8 +42,7 @@ class _Outcome(NamedTuple):
 class Trial:
     def __init__(self, problem: Problem) -> None:
         self._request, self.points = problem.request, problem.points
-        queries = problem.queries if len(problem.queries.values) else problem.points
-        self._queries = cast(queries.sample(512), problem.points, self._request.metric).rows
+        self._queries = cast(problem.like_queries.sample(512), problem.points, problem.metric).rows
         self.in_floats = fitting.in_floats(problem.points, self._request.metric)
         self._more = fitting.projections(self.in_floats, problem.points, always=problem.is_forced)
         self._projected: list[Quantizer] = []

@@ -24,7 +24,7 @@ _WORTH_A_TRIAL = 10  # times its own cost
 
 
 def _finding(quantizer: Quantizer, survivors: float) -> str:
-    components = "" if quantizer.basis is None else f"{quantizer.columns} principal components; "
+    components = f"{quantizer.components} principal components; " if quantizer.components else ""
     return f"{components}about {survivors:,.0f} points pass each query's limit"
 
 
@@ -32,6 +32,7 @@ class Float32(Quantized):
     """float32 rows are their own codes. Others are centred and rounded."""
 
     name, needs = "float32", "numbers, and a built-in metric"
+    meets_faulty_points = False
 
     @classmethod
     def supports(cls, request: Request) -> bool:
@@ -46,9 +47,12 @@ class Float32(Quantized):
         micro_kernel, width = request.metric.float32_kernel, request.width
         assert micro_kernel is not None
         if not cls.is_light(request):
-            return quantized_cost(request, micro_kernel, width, 0)
+            cost = quantized_cost(request, micro_kernel, width, 0)
+            return cost._replace(building=cost.building | costs.checking(request))
         streaming = costs.packing(request.point_count * request.passes, width)
-        scanning = streaming | costs.tiling(request, micro_kernel, width) | sifting(request, 0)
+        scanning = (
+            streaming | costs.tiling(request, micro_kernel, width) | sifting(request, 0, 4 * width)
+        )
         return Cost(costs.checking(request), {"quantized call": 1} | scanning)
 
     @classmethod
@@ -112,8 +116,7 @@ class Int8(Quantized):
 
     @classmethod
     def cost(cls, request: Request, survivors: float = 0, components: int | None = None) -> Cost:
-        micro_kernel = request.metric.integer_kernel
-        assert micro_kernel is not None
+        micro_kernel = request.metric.byte_code_kernel
         components = cls.shortest(request) if components is None else components
         words = -(-(components or request.width) // 4)
         cost = quantized_cost(request, micro_kernel, words, survivors, components)
@@ -124,7 +127,7 @@ class Int8(Quantized):
     def plan(cls, problem: Problem, to_beat: float) -> Plan | None:
         best, request, before = None, problem.request, math.inf
         for quantizer in cls.quantizers(problem):
-            components = 0 if quantizer.basis is None else quantizer.columns
+            components = quantizer.components
             if cls.cost(request, components=components).seconds >= to_beat:
                 break
             measured = cls.measure(problem, quantizer)
