@@ -7,6 +7,7 @@ import numpy as np
 from kernels.runtime.arrays import Array
 from kernels.runtime.errors import InputError
 from kernels.runtime.parallel import Progress
+from kernels.search.at_once import nearest_at_once
 from kernels.search.collectors.matrix import all_distances
 from kernels.search.collectors.radius import Pairs, by_query, pairs_within
 from kernels.search.collectors.top_k import nearest
@@ -98,6 +99,15 @@ def k_nearest(
     progress: Progress = None,
     are_checked: bool = True,
 ) -> tuple[Array, Array]:
+    first, metric = segments[0], space.metric
+    is_plain = len(segments) == 1 and mask is None and not (first.strategy or progress)
+    if (
+        is_plain
+        and metric.is_tuned
+        and first.space == space
+        and (found := nearest_at_once(queries, first.points, metric, k))
+    ):
+        return metric.report(found[0]), found[1]
     scores, indices, metric = best_scores(
         queries, segments, space, k, mask, progress, None, are_checked
     )

@@ -88,7 +88,9 @@ def choose(
     """The cheapest way to search `batch` queries like `queries`."""
     request, labels = Request.of(batch, points.values, metric, k), PLAIN
     kinds = [(0.0, able_strategy(forced, request))] if forced else ranked(request)
-    is_long = kinds[0][1].on_cpu and ranked(request)[0][0] > _WORTH_DEDUPLICATING
+    is_long = kinds[0][1].on_cpu and ranked(request)[0][0] > _WORTH_DEDUPLICATING * (
+        1 + request.row_bytes / 500
+    )
     if is_long and batch > _FEW_QUERIES and (distinct := deduplicated(points)):
         if not are_checked:
             check_rows("points", points)

@@ -176,14 +176,12 @@ _small_step = _step(_small_products)
 def _sum_small_products(
     total: Block, codes: Array, row: int, panel: Array, end: int, ahead: int
 ) -> Block:
-    zero, whole = total, end - end % SMALL_STEPS
-    for word in range(0, whole, SMALL_STEPS):
-        halves = _small_step(zero, codes, row, panel, word, ahead)
-        halves = _small_step(halves, codes, row, panel, word + 1, ahead)
-        halves = _small_step(halves, codes, row, panel, word + 2, ahead)
-        total = add_halves(total, _small_step(halves, codes, row, panel, word + 3, ahead))
-    for word in range(whole, end):
-        total = add_halves(total, _small_step(zero, codes, row, panel, word, ahead))
+    zero = total
+    for first in range(0, end, SMALL_STEPS):
+        halves = _small_step(zero, codes, row, panel, first, ahead)
+        for word in range(first + 1, min(first + SMALL_STEPS, end)):
+            halves = _small_step(halves, codes, row, panel, word, ahead)
+        total = add_halves(total, halves)
     return total
 
 

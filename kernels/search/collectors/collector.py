@@ -27,8 +27,9 @@ from kernels.search.selection.shortlist import Shortlist, add, new_shortlist
 from kernels.simd.arithmetic import lane_bits, lowest_bit
 from kernels.simd.memory import load, zeros
 
-# How far a list is drained. SEED learns a limit from its k best, and then forgets them all.
-MAKE_ROOM, SEED, SETTLE, FINISH = range(4)
+# How far a list is drained. GUESS takes the worst point so far for a limit, even if there are fewer
+# than k. PEEK does so too, and then forgets them all.
+MAKE_ROOM, GUESS, PEEK, SETTLE, FINISH = range(5)
 _NONE = frozen(np.empty(0, np.int64))
 _NEAR_OVERFLOW = 1e38  # a rough score beyond it may have become infinite in float32
 _NO_SLACK = np.empty(0)
@@ -147,6 +148,9 @@ def _drainer(accept: Any, limit_of: Any) -> Any:
             lists.limits[query] = _as_offered(scoring, query, limit_of(kept, query, effort))
             return
         scores, rows, count = lists.values[query], lists.indices[query], lists.counts[query]
+        if effort == FINISH and not count:
+            limit_of(kept, query, effort)
+            return
         if len(labels.mask) and not len(labels.starts):  # before they cost a rescoring
             offered, count = count, 0
             for hit in range(offered):
@@ -167,7 +171,7 @@ def _drainer(accept: Any, limit_of: Any) -> Any:
                     if point >= 0 and not accept(kept, query, scores[hit], point):
                         break  # later copies would lose too
             limit = _as_offered(scoring, query, limit_of(kept, query, effort))
-            count = 0 if effort == SEED else _keep_within(scores, rows, taken, count, limit)
+            count = 0 if effort == PEEK else _keep_within(scores, rows, taken, count, limit)
             if count <= (lists.room // 2 if effort == MAKE_ROOM else 0):
                 break
             batch = 3 * batch + 4
@@ -193,11 +197,13 @@ class Collector:
     accept: Any
     limit: Any
     kept: Any
+    may_guess = False  # whether it can tell that a guessed limit was too low
     k = 0  # if not 0, how many points a query keeps, and `kept` is their `Shortlist`
 
     def __init__(self, metric: Metric) -> None:
         self.metric = metric
         self.suspect = np.zeros(2, bool)  # as in `rescoring`
+        self.has_guessed = False
         self._spans, self._has_ceilings = 0, False
 
     def begin(self, queries: Cast, points: Rows, labels: Labels) -> None:
@@ -217,6 +223,10 @@ class Collector:
         """Whether it has no limits yet."""
         return self.k > 0 and self._spans == 1 and not self._has_ceilings
 
+    @property
+    def takes_guesses(self) -> bool:
+        return self.may_guess and self.is_blank and self.quota > 0
+
     def open_for_final_scores(self, in_order: bool, eager: bool = False) -> Candidates:
         """For the metric's own scores. `in_order` promises each query its rows in rising order.
 
@@ -232,6 +242,8 @@ class Collector:
         else:
             room = k // 2 if eager and k else max(k, 32)
             lists = new_shortlist(len(self._queries.rows.values), 0, np.float64, room)
+        # Seeds come out of order, unless they are a guess, which can be forgotten.
+        in_order &= self.takes_guesses or not self.is_blank
         self.needs_order = in_order and k > 0 and self.labels.keep_order
         return self._open(
             lists, _Scoring(NO_CALLBACK, 1.0, _NO_SLACK, 1, self.needs_order, in_place)

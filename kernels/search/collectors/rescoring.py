@@ -18,6 +18,7 @@ from kernels.simd.memory import item_bytes, prefetch
 # A pair that NaN, infinity or an entry out of range has spoilt scores beyond this, or NaN.
 SUSPECT = 1e30
 _AHEAD_BYTES = 4096  # of rows that are fetched before their turn
+_CACHED_BYTES = 1 << 17  # of points, which need no fetching
 
 
 class _State(NamedTuple):
@@ -27,6 +28,7 @@ class _State(NamedTuple):
     scores: Array
     rows: Array
     suspect: Array  # two flags: some score was suspect; some score was NaN
+    ahead: int  # rows
 
 
 @cache
@@ -35,10 +37,9 @@ def _rescorer(own_distance: Any, given_distance: Any) -> Any:
     def rescore(state: _State, query: int, count: int) -> None:
         """Replace the first `count` scores in a query's list."""
         points, values, rows = state.points, state.points.values, state.rows[query]
-        ahead = min(8, 1 + _AHEAD_BYTES // values.strides[0])
-        fetched = min(values.shape[1], _AHEAD_BYTES // item_bytes(values))
+        ahead, fetched = state.ahead, min(values.shape[1], _AHEAD_BYTES // item_bytes(values))
         for hit in range(-ahead, count):
-            if hit + ahead < count:
+            if ahead and hit + ahead < count:
                 for column in range(0, fetched, CACHE_LINE // item_bytes(values)):
                     prefetch(values, (rows[np.uint64(hit + ahead)], column))
             if hit < 0:
@@ -56,12 +57,18 @@ def _rescorer(own_distance: Any, given_distance: Any) -> Any:
     return rescore
 
 
+def own_distance(metric: Metric, points: Rows) -> Any:
+    """For queries in the dtype of the points."""
+    is_whole = sums_in_int32(points.values.dtype, points.values.shape[1])
+    return metric.byte_distance if is_whole else metric.distance
+
+
 def rescorer(
     queries: Cast, points: Rows, metric: Metric, lists: Shortlist, suspect: Array
 ) -> Callback:
     """A callback `(query, count)`. It alone depends on both the metric and the points' dtype."""
     values = points.values
-    own = metric.byte_distance if sums_in_int32(values.dtype, values.shape[1]) else metric.distance
     given = metric.distance if metric.is_tuned and values.dtype != np.int32 else None
-    state = _State(queries.rows, queries.given, points, lists.values, lists.indices, suspect)
-    return bind(_rescorer(own, given), state)
+    ahead = min(8, 1 + _AHEAD_BYTES // values.strides[0]) if values.nbytes > _CACHED_BYTES else 0
+    state = _State(queries.rows, queries.given, points, lists.values, lists.indices, suspect, ahead)
+    return bind(_rescorer(own_distance(metric, points), given), state)

@@ -6,7 +6,7 @@ from kernels.jit import inline, kernel
 from kernels.runtime.arrays import Array
 from kernels.runtime.lazy import lazy
 from kernels.runtime.parallel import Progress, run_with_progress
-from kernels.search.collectors.collector import FINISH, SEED, Collector
+from kernels.search.collectors.collector import FINISH, GUESS, PEEK, Collector
 from kernels.search.metrics import Metric
 from kernels.search.rows import Rows
 from kernels.search.schedule import Source, Task, collect, schedule
@@ -34,20 +34,22 @@ def _limit(best: Shortlist, query: int, effort: int) -> float:
             best.values[query, place] = np.nan
         if count >= k:
             best.counts[query], best.limits[query] = k, best.values[query, k - 1]
-    else:
+    elif count >= k:
         cut_back(best, query)
-    if effort == SEED:
-        best.counts[query] = 0
-        best.limits[query] = np.nextafter(best.limits[query], np.inf)  # they are to come again
+    elif count and GUESS <= effort <= PEEK:
+        put_in_order(best.values[query], best.indices[query], count, count - 1, count)
+        best.limits[query] = best.values[query, count - 1]
+    if effort == PEEK:  # just above, so that they pass when they come again
+        best.counts[query], best.limits[query] = 0, np.nextafter(best.limits[query], np.inf)
     return best.limits[query]
 
 
 @kernel
-def _copy_best(best: Ranking, out: Ranking, rows: Array) -> None:
+def _copy_best(best: Ranking, out: Ranking, rows: Array, k: int) -> None:
     """NumPy is slow to copy short rows."""
     for query in range(len(rows)):
         row = np.uint64(rows[query])
-        for place in range(out[0].shape[1]):
+        for place in range(k):
             out[0][row, place], out[1][row, place] = best[0][query, place], best[1][query, place]
 
 
@@ -71,15 +73,24 @@ class TopK(Collector):
         points = members.take(rows) if len(members) else rows
         self._rankings.append((scores, points + first if first else points))
 
+    def search(self, queries: Rows, task: Task) -> "TopK":
+        """A query that a guessed limit has left short of k points is searched again, without."""
+        self.may_guess = True
+        collect(self, queries, task)
+        if self.has_guessed and len(short := np.flatnonzero(self.kept.counts < self.k)):
+            again = collect(TopK(self.metric, len(short), self.k, None), queries.part(short), task)
+            again.finish_into(self.kept[:2], short)
+        return self
+
     def finish(self) -> Ranking:
         if "kept" in vars(self):  # it is made only for a strategy that does not rank by itself
             self._rankings.append(own := _blank(self._count, self.k))
-            _copy_best(self.kept[:2], own, np.arange(self._count))
+            _copy_best(self.kept[:2], own, np.arange(self._count), self.k)
         return merged(self._rankings, self.k)
 
     def finish_into(self, out: Ranking, rows: slice | Array) -> None:
         rows = np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows
-        _copy_best(self.finish() if self._rankings else self.kept[:2], out, rows)
+        _copy_best(self.finish() if self._rankings else self.kept[:2], out, rows, self.k)
 
 
 def _blank(count: int, k: int) -> Ranking:
@@ -109,7 +120,7 @@ def nearest(
 
     def run(task: Task) -> TopK:
         block, own = queries.part(task.rows), None if ceilings is None else ceilings[task.rows]
-        return collect(TopK(metric, len(block.values), k, own), block, task)
+        return TopK(metric, len(block.values), k, own).search(block, task)
 
     if tasks and tasks[0].rows is tasks[-1].rows:  # all have every query, and a share of points
         return merged(run_with_progress(lambda task: run(task).finish(), tasks, progress), k)

@@ -55,12 +55,9 @@ class Seeding(NamedTuple):
         return Seeding(groups, min(each, runs // groups), runs)
 
     def runs(self) -> Array:
-        return spread_runs(self.groups * self.each, self.available)
-
-
-def spread_runs(count: int, available: int) -> Array:
-    """From the first to the last, since sorted entries have their best at an end."""
-    return np.arange(count) * (available - 1) // max(1, count - 1)
+        """Spread from the first to the last, since sorted entries have their best at an end."""
+        count = self.groups * self.each
+        return np.arange(count) * (self.available - 1) // max(1, count - 1)
 
 
 @inline

@@ -1,10 +1,14 @@
 """Starting from low limits, by keeping all of a query's scores on a sample of the panels.
 
-Visits take turns among some *groups*, and each lane of each group keeps its lowest score. The k-th
-best of those lets just over k rows through, and they are offered first. They set a limit that few
-others pass. If points are few, the sample is all of them, and that is the whole scan.
+Visits take turns among some *groups*, and each lane of each group keeps its lowest score. The r-th
+best of those lets just over r rows through, and they are offered first. They set a limit that few
+others pass. If points are few, the sample is all of them, r is k, and that is the whole scan.
+
+Otherwise r is as many neighbours as the sample is likely to hold at most, which is far fewer than k.
+The limit is then a *guess*, and the collector finds out if it was too low.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,9 +16,9 @@ import numpy as np
 from kernels.jit import inline
 from kernels.runtime.arrays import Array, recycled_empty
 from kernels.runtime.callbacks import call
-from kernels.search.collectors.collector import SEED, SETTLE, Collector, offer_lanes
+from kernels.search.collectors.collector import GUESS, PEEK, SETTLE, Collector, offer_lanes
 from kernels.search.selection.ordering import SPARE, put_in_order
-from kernels.search.selection.shortlist import fold_minima, spread_runs
+from kernels.search.selection.shortlist import fold_minima
 from kernels.search.strategies.hits import Hits, as_score
 from kernels.simd.arithmetic import count_bits, lane_bits, min_of, minimum
 from kernels.simd.memory import load, matrix_from, store, zeros
@@ -32,42 +36,42 @@ class _Sample(NamedTuple):
     minima: Array
     numbers: Array  # for sorting those
     groups: int
-    k: int
-    effort: int  # SEED, if the scan is to offer these rows again
+    rank: int  # r
+    effort: int  # PEEK, if the scan is to offer these rows again
 
 
 @inline
-def _kth_of_minima(sample: _Sample, scores: Array) -> Any:
+def _rth_of_minima(sample: _Sample, scores: Array) -> Any:
     like, stride = zeros(scores, 1, LANES), sample.groups * LANES
     for first in range(0, stride, LANES):
         least = load(scores, first, like)
         for at in range(first + stride, len(sample.visits) * LANES, stride):
             least = minimum(least, load(scores, at, like))
         store(sample.minima, first, least)
-    if sample.k == 1:
+    if sample.rank == 1:
         return min_of(least)
-    count = fold_minima(sample.minima, stride, sample.k)
-    put_in_order(sample.minima, sample.numbers, count, sample.k - 1, sample.k)
-    return sample.minima[sample.k - 1]
+    count = fold_minima(sample.minima, stride, sample.rank)
+    put_in_order(sample.minima, sample.numbers, count, sample.rank - 1, sample.rank)
+    return sample.minima[sample.rank - 1]
 
 
 @inline
 def _offer_row(sample: _Sample, hits: Hits, scores: Array, query: int) -> None:
     like, candidates = zeros(scores, 1, LANES), hits.candidates
-    limit = kth = _kth_of_minima(sample, scores)
+    limit = rth = _rth_of_minima(sample, scores)
     for turn in range(2):
         for visit in range(len(sample.visits)):
             own = load(scores, visit * LANES, like)
             if not lane_bits(own <= limit):
                 continue
-            first, offered = sample.visits[visit] * LANES, lane_bits(own <= kth) * turn
+            first, offered = sample.visits[visit] * LANES, lane_bits(own <= rth) * turn
             lanes = lane_bits(own <= limit) & ~offered & (1 << min(LANES, hits.places - first)) - 1
             offer_lanes(candidates, query, scores[visit * LANES :], lanes, first, hits.rows)
             limit = min(limit, as_score(scores, candidates.lists.limits[query]))
         if turn == 0:
             call(candidates.drain, (query, sample.effort))
             limit = as_score(scores, candidates.lists.limits[query])
-            if sample.effort == SEED or limit <= kth:
+            if sample.effort == PEEK or limit <= rth:
                 return
 
 
@@ -84,10 +88,15 @@ def _keep(state: Any, address: int, rows: int, first_row: int, panel: int, visit
 
 
 def sampled_rows(count: int, k: int, row_bytes: float, rescanning: float = 0) -> int:
-    """Every doubling of the sample spares about k hits. `rescanning` is the cost of that, a pair."""
+    """Every doubling of the sample spares about k hits. `rescanning` costs so much a pair."""
     worth = int(min(k * _HIT_COST / (_KEEPING_COST + rescanning), _CACHED_BYTES / row_bytes))
-    wanted = max(worth, 8 * k, 2 * LANES)
+    wanted = max(worth, 2 * k, 2 * LANES)
     return count if count <= 2 * wanted else wanted
+
+
+def likely_most(k: int, share: float) -> int:
+    """Of k neighbours, a `share` of the points holds more for about one query in 10,000."""
+    return min(k, math.ceil(k * share + 3.7 * math.sqrt(k * share) + 2))
 
 
 def seed(
@@ -100,20 +109,22 @@ def seed(
 ) -> Array:
     """Return the panels of `span` that are still to be scanned."""
     panels, k, source = panels_of(span.start, span.stop), collector.k, points.source
-    groups = -(-2 * k // LANES)
     if not collector.is_blank or len(panels) * LANES < k:
         return panels
     rescanning = source.pair_cost * collector.needs_order
     size = sampled_rows(len(panels) * LANES, k, source.words.strides[0], rescanning) // LANES
-    taken = spread_runs(size, len(panels))
-    effort = SEED if collector.needs_order and size < len(panels) else SETTLE
-    groups, dtype = min(groups, size), micro_kernel.score_type
+    taken = np.arange(1, 2 * size, 2) * len(panels) // (2 * size)
+    rank, effort = k, SETTLE
+    if collector.takes_guesses and size < len(panels):
+        rank, effort = likely_most(k, size / len(panels)), PEEK if collector.needs_order else GUESS
+        collector.has_guessed = True
+    groups, dtype = min(-(-2 * rank // LANES), size), micro_kernel.score_type
     scores = recycled_empty((micro_kernel.rows, size * LANES + 16), dtype)
     minima = np.empty(groups * LANES + SPARE, dtype)
-    sample = _Sample(scores, panels[taken], minima, np.arange(len(minima)), groups, k, effort)
+    sample = _Sample(scores, panels[taken], minima, np.arange(len(minima)), groups, rank, effort)
     sink = Sink.of(_keep, (sample, hits), queries, micro_kernel)
     tile_loop(micro_kernel)(queries, points.in_one_run(size), sample.visits, sink)
-    if effort == SEED:
+    if effort == PEEK:
         return panels
     panels[taken] = -1
     return panels[panels >= 0]

@@ -38,7 +38,7 @@ from kernels.tiles.panels import Panels, Queries, Words, panels_of
 # Cells are visited in rounds: the query's own, those well within its limit, then the rest.
 _ROUNDS = (0.0, 0.2, 1.0)
 _GROUP = 32  # the number of cells is a multiple of this
-_FEW_COLUMNS = 16
+_FEW_COLUMNS, _PLAIN_COLUMNS = 16, 128
 
 
 def _cell_count(points: int, batch: int) -> int:
@@ -204,10 +204,13 @@ class Cells(Projected):
     @classmethod
     def quantizers(cls, problem: Problem) -> Iterable[Quantizer]:
         """Cells exclude little unless the variance lies in few directions."""
+        trial, width = Trial.of(problem), problem.request.width
         if cls.shortest(problem.request):
-            return super().quantizers(problem)
-        is_hopeful = problem.request.width <= _FEW_COLUMNS or problem.is_forced
-        return [Trial.of(problem).in_bytes] if is_hopeful else []
+            yield from trial.projected()
+        if width <= _FEW_COLUMNS or (
+            trial.is_compact and (width <= _PLAIN_COLUMNS or problem.is_forced)
+        ):
+            yield trial.in_bytes
 
     @classmethod
     def cost(

@@ -99,7 +99,7 @@ def _times(a: Array, b: Array) -> Array:
     return multiply(a, padded(b, np.float32), b.shape[1])[:, : b.shape[1]]
 
 
-def _directions(z: Array) -> float:
+def directions(z: Array) -> float:
     """Roughly how many directions hold the variance: in d of them, rows' cosines are 1 / √d."""
     z = np.clip(z, -4, 4) - np.clip(z, -4, 4).mean(axis=0)
     products, squares = np.einsum("ij,ij->i", z[1:], z[:-1]), np.einsum("ij,ij->i", z, z)
@@ -139,8 +139,6 @@ def onto(plain: Quantizer, axes: Array) -> Quantizer:
 def projections(plain: Quantizer, points: Rows, always: bool) -> Iterator[Quantizer]:
     """Ever more principal components, if those hold most of the variance or `always`."""
     widths, random = projected_widths(plain.width), np.random.default_rng(0)
-    if not always and _directions(plain.floats(points.sample(96))[0]) > plain.width / 2:
-        return
     sample = centred_sample(plain, points, 2048)
     axes, hold_most = principal_axes(sample, widths[-1], 0 if always else 0.5)
     for width in widths if hold_most else []:

@@ -1,6 +1,5 @@
 """What every quantized strategy does, and costs."""
 
-import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -9,7 +8,7 @@ from kernels.search.collectors.collector import Candidates, Collector
 from kernels.search.costs import Cost, Request, Work
 from kernels.search.rows import Rows
 from kernels.search.strategies.quantized.quantizers import Quantizer
-from kernels.search.strategies.seeds import sampled_rows
+from kernels.search.strategies.seeds import likely_most, sampled_rows
 from kernels.search.strategies.tiled import Tiled
 from kernels.tiles.loop import packed
 from kernels.tiles.microkernels import MicroKernel
@@ -63,8 +62,13 @@ def sifting(request: Request, survivors: float, row_bytes: float) -> Work:
     """
     k, count = request.wanted, request.point_count
     sampled, survivors = sampled_rows(count, k, row_bytes) if row_bytes else 0, max(k, survivors)
-    rescored = k * (sampled < count) + 1.5 * survivors - k / 2
-    hits = survivors * (1 + math.log(count / sampled)) if sampled else request.hits(survivors + 64)
+    hits, rescored = request.hits(survivors + 64), 1.5 * survivors - k / 2
+    if sampled:
+        seeds = likely_most(k, sampled / count)
+        hits, rescored = (
+            survivors * seeds / k * count / sampled,
+            rescored + seeds * (sampled < count),
+        )
     own = {"rough query": request.batch, "rough hit": request.batch * hits}
     own |= {"kept score": request.batch * sampled}
     return own | costs.ranking(request, rescored) | costs.rescoring(request, rescored)

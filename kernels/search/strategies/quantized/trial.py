@@ -24,9 +24,9 @@ _MOST_PROBES = 48
 
 
 def _searched_rows(request: Request) -> int:
-    """A few percent of the search, since encoding a row is like scanning it for 100 queries."""
+    """About one percent of the search. Fetching a row is like scanning it for 500 queries."""
     count = request.point_count
-    return min(count, 64 + count * min(request.batch + 100, 1500) // 10_000)
+    return min(count, 64 + count * min(request.batch + 100, 5000) // 50_000)
 
 
 def trying(request: Request) -> Work:
@@ -42,8 +42,13 @@ class _Outcome(NamedTuple):
 class Trial:
     def __init__(self, problem: Problem) -> None:
         self._request, self.points = problem.request, problem.points
-        self._queries = cast(problem.like_queries.sample(512), problem.points, problem.metric).rows
+        self._queries = cast(
+            problem.like_queries.sample(512 if problem.request.width < 64 else 96),
+            problem.points,
+            problem.metric,
+        ).rows
         self.in_floats = fitting.in_floats(problem.points, self._request.metric)
+        self._is_forced = problem.is_forced
         self._more = fitting.projections(self.in_floats, problem.points, always=problem.is_forced)
         self._projected: list[Quantizer] = []
         self._outcomes: dict[Quantizer, _Outcome] = {}
@@ -56,11 +61,23 @@ class Trial:
         return problem.findings[Trial]
 
     @lazy
+    def directions(self) -> float:
+        """Roughly how many hold the variance."""
+        return fitting.directions(self.in_floats.floats(self.points.sample(96))[0])
+
+    @property
+    def is_compact(self) -> bool:
+        """Whether the variance lies in far fewer directions than there are columns."""
+        return self._is_forced or self.directions <= self._request.width / 2
+
+    @lazy
     def in_bytes(self) -> Quantizer:
         return fitting.in_bytes(self.in_floats, self._queries, self.points)
 
     def projected(self) -> Iterator[Quantizer]:
         """From the shortest code to the longest, each fitted when it is first asked for."""
+        if not self.is_compact:
+            return
         yield from self._projected
         for quantizer in self._more:
             self._projected.append(fitting.in_bytes(quantizer, self._queries, self.points))
@@ -71,11 +88,14 @@ class Trial:
         return self._queries.sample(min(_MOST_PROBES, 6 + 6 * (self._request.batch // 1000)), 0.1)
 
     @lazy
+    def _searched(self) -> Quantized:
+        return Quantized.encoded(self.points.sample(_searched_rows(self._request)), self.in_bytes)
+
+    @lazy
     def _reaches(self) -> tuple[Array, float]:
         """How far each probe's neighbours lie in a sample, and what a share of points so near is
         worth in survivors."""
-        request, searched = self._request, self.points.sample(_searched_rows(self._request))
-        source, count = Source(Quantized.encoded(searched, self.in_bytes)), len(searched.values)
+        request, source, count = self._request, Source(self._searched), len(self._searched)
         rank = math.ceil(request.wanted * count / request.point_count)
         found = nearest(self.probes, [source], request.metric, min(rank + 1, count))[0]
         scores = np.where(found[:, 0] > 0, found[:, rank - 1], found[:, -1])  # or it found itself
@@ -92,12 +112,13 @@ class Trial:
     def _outcome(self, quantizer: Quantizer) -> _Outcome:
         if quantizer in self._outcomes:
             return self._outcomes[quantizer]
-        (count, width), (distances, worth) = self.points.values.shape, self._reaches
-        tried = self.points.sample(min(1024, 64 + count // 32, 32 + 2**20 // width), 0.3)
-        encoded, codes = Quantized.encoded(tried, quantizer), quantizer.encode(self.probes)
+        (distances, worth), encoded = self._reaches, self._searched
+        if quantizer is not self.in_bytes:
+            encoded = Quantized.encoded(encoded.points.sample(1024), quantizer)
+        count, codes = len(self.points.values), quantizer.encode(self.probes)
         micro_kernel, power = quantizer.micro_kernel, quantizer.metric.power
         slope, slack = quantizer.bound(codes, encoded.error)
-        scores: Array = np.empty((len(slack), len(tried.values)), micro_kernel.score_type)
+        scores: Array = np.empty((len(slack), len(encoded)), micro_kernel.score_type)
         assert isinstance(encoded.codes, Panels)
         fill_scores(codes.as_words(micro_kernel), encoded.codes, micro_kernel, scores)
         with np.errstate(over="ignore"):

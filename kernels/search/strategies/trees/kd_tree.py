@@ -15,6 +15,7 @@ from kernels.search.rows import NARROW, Rows
 from kernels.search.strategies.quantized import fitting
 from kernels.search.strategies.quantized.quantizers import Quantizer
 from kernels.search.strategies.quantized.scan import encoding
+from kernels.search.strategies.quantized.trial import Trial
 from kernels.search.strategies.quantized.widths import NUMBERS, Int8
 from kernels.search.strategies.strategy import Plan, Problem, Strategy
 from kernels.search.strategies.trees.descent import descent
@@ -141,11 +142,13 @@ class ProjectedTree(KdTree):
 
     @classmethod
     def plan(cls, problem: Problem, to_beat: float) -> Plan | None:
-        request, points, gaps = problem.request, problem.points, gaps_to_neighbours(problem)
-        spread = directions(gaps)
-        if not problem.is_forced and spread > NARROW / 3:
+        request, points, trial = problem.request, problem.points, Trial.of(problem)
+        is_hopeful = (
+            trial.directions <= NARROW / 2 and directions(gaps_to_neighbours(problem)) <= NARROW / 3
+        )
+        if not (is_hopeful or problem.is_forced):
             return None
-        plain = fitting.in_floats(points, problem.metric)
+        plain, gaps = trial.in_floats, gaps_to_neighbours(problem)
         sample = fitting.centred_sample(plain, points, 512)
         axes = fitting.principal_axes(sample, min(request.width, NARROW))[0]
         along = np.einsum("ijk,lk->ijl", gaps, axes)

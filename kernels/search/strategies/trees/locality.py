@@ -22,7 +22,8 @@ _PROBES, _NEIGHBOURS = 6, 16
 
 
 def _searched_rows(request: Request) -> int:
-    return min(request.point_count, 256 + request.point_count * request.batch // 40_000, 16_384)
+    count = request.point_count
+    return min(count, 256 + count * min(request.batch, 4000) // 80_000, 16_384)
 
 
 def probing(request: Request) -> Work:
