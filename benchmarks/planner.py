@@ -38,7 +38,6 @@ class Search(NamedTuple):
     points: Any
     k: int
     metric: str
-    is_even: bool
 
     def knn(self, strategy: str | None) -> Any:
         return kernels.knn(self.queries, self.points, self.k, self.metric, strategy=strategy)
@@ -87,7 +86,7 @@ def random_search(random: np.random.Generator) -> Search:
     else:
         rows = (128 + 30 * rows).clip(0, 255).astype(kind) if kind == "uint8" else rows.astype(kind)
     label = f"{batch:,} x {count:,} x {width:,} {spread} {kind}, {metric}, k={k}"
-    return Search(label, rows[:batch], rows[batch:], k, str(metric), spread == "even")
+    return Search(label, rows[:batch], rows[batch:], k, str(metric))
 
 
 def _searches(count: int, seed: int) -> Iterator[Search]:
@@ -104,8 +103,6 @@ def _seconds(call: Callable[[], Any]) -> float:
 def timings(search: Search) -> Iterator[tuple[costs.Cost, float]]:
     """Whole searches, and searches of an index, which tell scanning from building."""
     for strategy in search.strategies():
-        if strategy == "kd_tree" and not search.is_even:
-            continue  # its count of leaves is for an even spread, the worst
         cost = search.cost(strategy)
         yield cost, _seconds(partial(search.knn, strategy))
         if cost.seconds > 1.2 * costs.seconds(cost.scanning):

@@ -28,8 +28,8 @@ def _rows(count: int, width: int, dtype: str) -> Array:
 
 
 def _search(metric: str, dtype: str) -> None:
-    for width in (3, 2 * NARROW):
-        points = _rows(_ENOUGH_FOR_A_TRIAL, width, dtype)
+    for total, width in ((100, 3), (_ENOUGH_FOR_A_TRIAL, 3), (_ENOUGH_FOR_A_TRIAL, 2 * NARROW)):
+        points = _rows(total, width, dtype)
         queries, space = points[:100], Space.of(metric, points)
         request = Request.of(len(queries), space.rows("points", points).values, space.metric, 3)
         for _, strategy in planner.ranked(request):
@@ -37,6 +37,7 @@ def _search(metric: str, dtype: str) -> None:
             index.search(queries, 3)
             index.search_radius(queries[:1], math.inf)
         for count in (1, 100):
+            kernels.knn(queries[:count], queries, 3, metric)
             kernels.pairwise_distances(queries[:count], queries, metric)
     copies = np.ones_like(points)  # these are deduplicated, and as floats turned to bytes
     kernels.knn(copies, copies, 3, metric)

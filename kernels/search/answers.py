@@ -7,7 +7,7 @@ import numpy as np
 from kernels.runtime.arrays import Array
 from kernels.runtime.errors import InputError
 from kernels.runtime.parallel import Progress
-from kernels.search.at_once import nearest_at_once
+from kernels.search.at_once import is_tiny, nearest_at_once
 from kernels.search.collectors.matrix import all_distances
 from kernels.search.collectors.radius import Pairs, by_query, pairs_within
 from kernels.search.collectors.top_k import nearest
@@ -90,6 +90,12 @@ def best_scores(
     return scores, indices, wider.metric
 
 
+def is_for_one_call(queries: Rows, segments: Sequence[Segment], space: Space, k: int) -> bool:
+    first = segments[0]
+    is_plain = len(segments) == 1 and not first.strategy and first.space == space
+    return is_plain and is_tiny(queries, first.points, space.metric, k)
+
+
 def k_nearest(
     queries: Rows,
     segments: Sequence[Segment],
@@ -99,15 +105,10 @@ def k_nearest(
     progress: Progress = None,
     are_checked: bool = True,
 ) -> tuple[Array, Array]:
-    first, metric = segments[0], space.metric
-    is_plain = len(segments) == 1 and mask is None and not (first.strategy or progress)
-    if (
-        is_plain
-        and metric.is_tuned
-        and first.space == space
-        and (found := nearest_at_once(queries, first.points, metric, k))
-    ):
-        return metric.report(found[0]), found[1]
+    if mask is None and not progress and is_for_one_call(queries, segments, space, k):
+        metric = space.metric
+        if found := nearest_at_once(queries, segments[0].points, metric, k):
+            return metric.report(found[0]), found[1]
     scores, indices, metric = best_scores(
         queries, segments, space, k, mask, progress, None, are_checked
     )

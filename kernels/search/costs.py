@@ -77,10 +77,11 @@ class Request(NamedTuple):
     def passes(self) -> int:
         return -(-self.batch // MOST_QUERIES)
 
-    def hits(self, early: float) -> float:
+    def hits(self, early: float, among: float = math.inf) -> float:
         """How many points in random order pass a limit that follows the best `early` so far."""
-        early = min(self.point_count, early)
-        return early * (1 + math.log(self.point_count / early))
+        among = min(self.point_count, among)
+        early = min(among, early)
+        return early * (1 + math.log(among / early))
 
 
 def _rounded(count: int) -> int:

@@ -6,12 +6,14 @@ from numpy.typing import ArrayLike
 
 from kernels.runtime.arrays import one_of
 from kernels.runtime.errors import InputError
+from kernels.search.answers import is_for_one_call
 from kernels.search.arguments import given_rows, posed
 from kernels.search.bits import Bits
 from kernels.search.data import check_rows
 from kernels.search.index import Index
 from kernels.search.metrics import metric_name
 from kernels.search.selection.shortlist import check_k
+from kernels.search.strategies.exhaustive import Exhaustive
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,7 @@ class Explanation:
     findings: tuple[str, ...]  # about the data
 
     def __str__(self) -> str:
-        rows = (f"  {name:<12} {1e3 * time:>12,.2f} ms" for name, time in self.estimates.items())
+        rows = (f"  {name:<16} {1e3 * time:>12,.2f} ms" for name, time in self.estimates.items())
         findings = (f"  {finding}" for finding in self.findings)
         return "\n".join([f"strategy: {self.strategy}", *findings, "estimates:", *rows])
 
@@ -51,14 +53,13 @@ def explain(
     check_rows("points", segment.points)
     choice = segment.choice(asked, wanted)
     estimates = sorted(segment.estimates(choice).items(), key=lambda entry: entry[1])
+    seconds = {plan.strategy.name: time for plan, time in estimates}
+    if wanted and is_for_one_call(asked, segments, space, wanted):
+        return Explanation(Exhaustive.name, seconds, ("it is too small to repay any planning",))
     distinct = len(choice.labels.starts) - 1
     findings = (
         f"{distinct:,} distinct points are searched for all their copies" * (distinct > 0),
         choice.plan.finding,
         f"the index has {len(segments)} segments" * (len(segments) > 1),
     )
-    return Explanation(
-        choice.plan.strategy.name,
-        {plan.strategy.name: seconds for plan, seconds in estimates},
-        tuple(filter(None, findings)),
-    )
+    return Explanation(choice.plan.strategy.name, seconds, tuple(filter(None, findings)))

@@ -103,6 +103,13 @@ def fma(builder: Any, dtype: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 @operation
+def add_squared_gap(builder: Any, dtype: Any, total: Any, a: Any, b: Any) -> Any:
+    """`fma(a - b, a - b, total)`, row by row, since all rows' gaps might not fit the registers."""
+    gap = builder.fsub(a, b)
+    return call_generic(builder, "fmuladd", gap, gap, total)
+
+
+@operation
 def sqrt(builder: Any, dtype: Any, a: Any) -> Any:
     return call_generic(builder, "sqrt", a)
 

@@ -16,8 +16,8 @@ from kernels.simd.block import I32, call, call_generic, filled, operation, shuff
 # x86 multiplies unsigned bytes by signed ones, so there `dot_bytes` adds this to its first factor.
 BYTE_BIAS = 128 if target.VNNI else 0
 
-# Without VNNI, x86 multiplies bytes into sums of 16 bits. Those hold SMALL_STEPS words of bytes that
-# are *small*: 2 * SMALL_STEPS * (2 * SMALL) * SMALL < 2**15.
+# Without VNNI, x86 multiplies bytes into sums of 16 bits. Those hold SMALL_STEPS words of bytes
+# that are *small*: 2 * SMALL_STEPS * (2 * SMALL) * SMALL < 2**15.
 HAS_SMALL_PRODUCTS = target.REGISTER_BYTES > 16 and not target.VNNI
 SMALL, SMALL_STEPS = 45, 4
 

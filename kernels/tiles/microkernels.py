@@ -23,7 +23,15 @@ import numpy as np
 from kernels.jit import inline
 from kernels.runtime.arrays import Array
 from kernels.simd import target
-from kernels.simd.arithmetic import convert, fma, larger_size, magnitude, maximum, reinterpret
+from kernels.simd.arithmetic import (
+    add_squared_gap,
+    convert,
+    fma,
+    larger_size,
+    magnitude,
+    maximum,
+    reinterpret,
+)
 from kernels.simd.block import Block
 from kernels.simd.memory import load, matrix_from, prefetch, spread
 from kernels.simd.packed import (
@@ -145,7 +153,7 @@ def _bit_count(total: Block, words: Block) -> Block:
 
 
 @inline
-def _byte_products(total: Block, points: Block, queries: Block) -> Block:
+def byte_products(total: Block, points: Block, queries: Block) -> Block:
     return dot_bytes(total, points, queries)
 
 
@@ -213,7 +221,7 @@ def _widest_of_four(widest: Block, points: Block, queries: Block) -> Block:
 
 @inline
 def add_fused_squares(total: Block, points: Block, queries: Block) -> Block:
-    return fma(points - queries, points - queries, total)
+    return add_squared_gap(total, points, queries)
 
 
 @inline
@@ -256,7 +264,7 @@ JACCARD = replace(
 )
 # (p - q)² = p² + q² - 2 p q
 BYTE_SQUARES = _in_integers(
-    "byte product", _byte_products, _byte_squares, _squares_unbiasing(BYTE_BIAS)
+    "byte product", byte_products, _byte_squares, _squares_unbiasing(BYTE_BIAS)
 )
 # Lossy byte codes need not fill a byte, so they are kept small where that is quicker.
 if HAS_SMALL_PRODUCTS:
@@ -268,7 +276,7 @@ if HAS_SMALL_PRODUCTS:
         query_term=_squares_unbiasing(SMALL),
     )
 else:
-    LARGEST_CODE, CODE_BIAS, sum_code_products = 127, BYTE_BIAS, _each_word(_byte_products)
+    LARGEST_CODE, CODE_BIAS, sum_code_products = 127, BYTE_BIAS, _each_word(byte_products)
     CODE_SQUARES = BYTE_SQUARES
 # |p - q| = p + q - 2 min(p, q)
 BYTE_GAPS = _in_integers("byte gap", _byte_minima, _byte_sum, _byte_sum)

@@ -84,7 +84,7 @@ class TopK(Collector):
 
     def finish(self) -> Ranking:
         if "kept" in vars(self):  # it is made only for a strategy that does not rank by itself
-            self._rankings.append(own := _blank(self._count, self.k))
+            self._rankings.append(own := blank_ranking(self._count, self.k))
             _copy_best(self.kept[:2], own, np.arange(self._count), self.k)
         return merged(self._rankings, self.k)
 
@@ -93,7 +93,7 @@ class TopK(Collector):
         _copy_best(self.finish() if self._rankings else self.kept[:2], out, rows, self.k)
 
 
-def _blank(count: int, k: int) -> Ranking:
+def blank_ranking(count: int, k: int) -> Ranking:
     return np.empty((count, k)), np.empty((count, k), np.int64)
 
 
@@ -124,6 +124,6 @@ def nearest(
 
     if tasks and tasks[0].rows is tasks[-1].rows:  # all have every query, and a share of points
         return merged(run_with_progress(lambda task: run(task).finish(), tasks, progress), k)
-    out = _blank(count, k)
+    out = blank_ranking(count, k)
     run_with_progress(lambda task: run(task).finish_into(out, task.rows), tasks, progress)
     return out

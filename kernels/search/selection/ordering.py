@@ -50,8 +50,9 @@ def _sort_by_counting(values: Array, indices: Array, low: int, high: int) -> Non
     for pair in range(count):
         place = np.uint64(low + count_bits(lane_bits(keys < each_key[pair]) & (1 << count) - 1))
         values[place], indices[place] = old_values[pair], old_indices[pair]
-    for place in range(np.uint64(low + 1), np.uint64(high)):
-        value, index, at, one = values[place], indices[place], place, np.uint64(1)
+    for later in range(low + 1, high):
+        at, one = np.uint64(later), np.uint64(1)
+        value, index = values[at], indices[at]
         if value <= values[at - one]:
             while at > low and _before(value, index, values[at - one], indices[at - one]):
                 values[at], indices[at], at = values[at - one], indices[at - one], at - one

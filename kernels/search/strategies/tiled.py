@@ -14,7 +14,7 @@ from kernels.search.collectors.collector import Candidates, Collector
 from kernels.search.costs import Cost, Request
 from kernels.search.rows import NARROW, Rows
 from kernels.search.strategies.hits import Hits, offer_hits
-from kernels.search.strategies.seeds import seed
+from kernels.search.strategies.seeds import seed, seeding
 from kernels.search.strategies.strategy import Strategy
 from kernels.tiles.loop import Sink, tile_loop
 from kernels.tiles.microkernels import LANES, MicroKernel
@@ -49,11 +49,12 @@ class Tiled(Strategy):
     def cost(cls, request: Request) -> Cost:
         micro_kernel, words = final_kernel(request)
         size = words * np.dtype(micro_kernel.word_type).itemsize / 4
+        keeping, _, within = seeding(request, 4 * size, (4 * size + 12) / (2 * LANES))
         scanning = costs.total(
-            {"tiled call": 1},
+            {"tiled call": 1} | keeping,
             costs.packing(request.point_count * request.passes + request.batch, size),
             costs.tiling(request, micro_kernel, words),
-            costs.ranking(request, request.hits(request.wanted)),
+            costs.ranking(request, request.hits(request.wanted, within)),
         )
         copied = {"copied byte": 4 * size * request.point_count * (4 * size != request.row_bytes)}
         return Cost(costs.checking(request) | copied, scanning)

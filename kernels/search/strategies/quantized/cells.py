@@ -240,7 +240,7 @@ class Cells(Projected):
             "cell pair": pairs,
             "cell word": pairs * words,
         }
-        unsorted = costs.tiling(request, CODE_SQUARES, words)
+        unsorted = costs.tiling(request, CODE_SQUARES, words) | {"kept score": 0}
         kept = {unit: count for unit, count in plain.scanning.items() if unit not in unsorted}
         return Cost(plain.building | homing, kept | own)
 

@@ -11,13 +11,13 @@ from kernels.runtime.arrays import Array
 from kernels.search.data import check_rows
 from kernels.search.metrics import Metric
 from kernels.search.rows import Rows
-from kernels.search.strategies.quantized.products import FloatProducts, RoundedProducts
-from kernels.search.strategies.quantized.quantizers import (
+from kernels.search.strategies.quantized.grids import (
     OwnGrids,
-    Quantizer,
     SharedGrid,
     largest_code,
 )
+from kernels.search.strategies.quantized.products import FloatProducts, RoundedProducts
+from kernels.search.strategies.quantized.quantizers import Quantizer
 from kernels.simd.arithmetic import fma, sum_of
 from kernels.simd.memory import load_some, store_some, zeros
 from kernels.tiles.product import multiply, padded

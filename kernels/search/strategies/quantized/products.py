@@ -10,7 +10,8 @@ from kernels.runtime.arrays import Array, frozen
 from kernels.search.collectors.collector import Bound
 from kernels.search.data import check_rows
 from kernels.search.rows import Rows
-from kernels.search.strategies.quantized.quantizers import CODE_LENGTH, Codes, Quantizer, clip
+from kernels.search.strategies.quantized.grids import CODE_LENGTH
+from kernels.search.strategies.quantized.quantizers import Codes, Quantizer, clip
 from kernels.simd.arithmetic import (
     convert,
     fma,

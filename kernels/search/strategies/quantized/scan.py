@@ -8,7 +8,7 @@ from kernels.search.collectors.collector import Candidates, Collector
 from kernels.search.costs import Cost, Request, Work
 from kernels.search.rows import Rows
 from kernels.search.strategies.quantized.quantizers import Quantizer
-from kernels.search.strategies.seeds import likely_most, sampled_rows
+from kernels.search.strategies.seeds import seeding
 from kernels.search.strategies.tiled import Tiled
 from kernels.tiles.loop import packed
 from kernels.tiles.microkernels import MicroKernel
@@ -55,23 +55,20 @@ def encoding(request: Request, rows: int, components: int = 0) -> Work:
     }
 
 
-def sifting(request: Request, survivors: float, row_bytes: float) -> Work:
-    """What becomes of the hits, if a code lets `survivors` through its final limit.
-
-    `row_bytes` is the size of a code, or 0 for a scan without seeds.
-    """
-    k, count = request.wanted, request.point_count
-    sampled, survivors = sampled_rows(count, k, row_bytes) if row_bytes else 0, max(k, survivors)
-    hits, rescored = request.hits(survivors + 64), 1.5 * survivors - k / 2
-    if sampled:
-        seeds = likely_most(k, sampled / count)
-        hits, rescored = (
-            survivors * seeds / k * count / sampled,
-            rescored + seeds * (sampled < count),
-        )
-    own = {"rough query": request.batch, "rough hit": request.batch * hits}
-    own |= {"kept score": request.batch * sampled}
+def sifting(request: Request, survivors: float, hits: float, seeds: float = 0) -> Work:
+    """What becomes of a query's `hits`, if a code lets `survivors` through its final limit."""
+    k = request.wanted
+    rescored = seeds + 1.5 * max(k, survivors) - k / 2
+    own = {
+        "rough query": request.batch,
+        "rough hit": request.batch * min(hits, request.point_count),
+    }
     return own | costs.ranking(request, rescored) | costs.rescoring(request, rescored)
+
+
+def seeded_sifting(request: Request, survivors: float, words: float) -> Work:
+    keeping, seeds, within = seeding(request, 4 * words)
+    return keeping | sifting(request, survivors, within * max(1, survivors / request.wanted), seeds)
 
 
 def quantized_cost(
@@ -86,6 +83,6 @@ def quantized_cost(
         {"quantized call": 1},
         encoding(request, request.batch, components),
         costs.tiling(request, micro_kernel, words),
-        sifting(request, survivors, 4 * words),
+        seeded_sifting(request, survivors, words),
     )
     return Cost(building, scanning)

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from kernels.jit import inline
-from kernels.runtime.arrays import largest, round_up
+from kernels.runtime.arrays import Array, largest, round_up
 from kernels.runtime.callbacks import bind
 from kernels.search import costs
 from kernels.search.collectors.collector import Collector, offer
@@ -52,9 +52,17 @@ def _scanning(request: Request, micro_kernel: MicroKernel, words: float, survivo
     pairs = request.point_count * round_up(request.batch, LANES)
     own = {"streamed call": 1, "streamed pair": pairs, f"{micro_kernel.name} word": pairs * words}
     # Each thread finds the neighbours among its own share of the points.
-    sifted = sifting(request, survivors, 0)
+    sifted = sifting(
+        request, survivors, request.hits(max(survivors, request.wanted) + 64), request.wanted
+    )
     return costs.total(
         own, costs.reading(request, request.row_bytes), *[sifted] * min(2, request.threads)
+    )
+
+
+def _encoding(request: Request) -> Work:
+    return {"encoding call": 1} | encoding(
+        request, request.point_count * request.passes + request.batch
     )
 
 
@@ -77,7 +85,7 @@ class _Streamed(Quantized):
         panels = packed(count, micro_kernel, lambda rows: Words(codes.words[rows]), 0.1)
         panels, visits = panels.in_one_run(len(panels.words)), panels_of(0, count)
         size = min(_PIECE_BYTES // codes.words.strides[0], _PIECE_PAIRS // count) + 1
-        limits = np.full(size, largest(micro_kernel.score_type), micro_kernel.score_type)
+        limits: Array = np.full(size, largest(micro_kernel.score_type), micro_kernel.score_type)
         sink = Sink(limits, bind(_offer_lanes, (limits, (candidates, start))))
         starts = list(range(span.start, span.stop, size))
         for first in starts[-1:] + starts[:-1]:  # sorted points have their best at an end
@@ -87,20 +95,17 @@ class _Streamed(Quantized):
 
 
 class StreamedFloat32(_Streamed, Float32):
-    name, needs = "streamed_float32", "float32, and a built-in metric other than cosine"
-
-    @classmethod
-    def supports(cls, request: Request) -> bool:
-        return Float32.supports(request) and cls.is_light(request)
+    name = "streamed_float32"
 
     @classmethod
     def cost(cls, request: Request) -> Cost:
         assert request.metric.float32_kernel is not None
-        return Cost({}, _scanning(request, request.metric.float32_kernel, request.width, 0))
+        scanning = _scanning(request, request.metric.float32_kernel, request.width, 0)
+        return Cost({}, scanning if cls.is_light(request) else scanning | _encoding(request))
 
     @classmethod
     def build(cls, points: Rows, request: Request) -> Self:
-        return cls.encoded(points, fitting.in_floats(points, request.metric, as_stored=True))
+        return cls.encoded(points, fitting.in_floats(points, request.metric, cls.is_light(request)))
 
 
 class StreamedInt8(_Streamed, Int8):
@@ -109,5 +114,4 @@ class StreamedInt8(_Streamed, Int8):
     @classmethod
     def cost(cls, request: Request, survivors: float = 0, components: int | None = None) -> Cost:
         scanning = _scanning(request, request.metric.byte_code_kernel, request.width / 4, survivors)
-        encoded = encoding(request, request.point_count * request.passes + request.batch)
-        return Cost(trying(request), scanning | encoded)
+        return Cost(trying(request), scanning | _encoding(request))

@@ -48,8 +48,7 @@ def _tree_cost(request: Request, columns: int, spread: float, within: float) -> 
         "leaf": batch * leaves,
         "leaf column": batch * leaves * columns,
     }
-    nearby = request._replace(point_count=math.ceil(leaves * LEAF))
-    ranking = costs.ranking(request, nearby.hits(within))
+    ranking = costs.ranking(request, request.hits(within, leaves * LEAF))
     return Cost(building, own | ranking)
 
 
