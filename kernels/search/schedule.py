@@ -44,7 +44,8 @@ def _spans(source: Source, queries: int) -> list[slice]:
     strategy = source.strategy
     if not strategy.divisible or not source.labels.keep_order:
         return [slice(0, len(strategy))]
-    return split(len(strategy), strategy.pair_cost * (queries + 3), SPAN_MULTIPLE)
+    # Reading a point is like three more queries. Half, since each span needs its own collector.
+    return split(len(strategy), strategy.pair_cost * (queries + 3) / 2, SPAN_MULTIPLE)
 
 
 def schedule(queries: Rows, sources: list[Source], k: int, keep_order: bool = False) -> list[Task]:

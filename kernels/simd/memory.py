@@ -12,6 +12,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from kernels.runtime.arrays import CACHE_LINE
 from kernels.simd.block import I32, BlockType, call, pieces_of, splat, suffix
 
 _INDEX = ir.IntType(64)
@@ -218,16 +219,27 @@ def spread(_: Any, array: Any, index: Any, like: Any) -> Any:
     return like(array, index, like), generate
 
 
+def _prefetching(size: int) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        (pointer,) = _row_pointers(context, builder, signature, values, 1)
+        for offset in range(0, size, CACHE_LINE):
+            address = builder.gep(builder.bitcast(pointer, cgutils.voidptr_t), [_INDEX(offset)])
+            call(builder, "prefetch.p0", ir.VoidType(), address, I32(0), I32(2), I32(1))
+
+    return generate
+
+
 @intrinsic
 def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Start fetching the cache line of `array[index]`."""
+    return types.none(array, index), _prefetching(1)
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        (pointer,) = _row_pointers(context, builder, signature, values, 1)
-        address = builder.bitcast(pointer, cgutils.voidptr_t)
-        call(builder, "prefetch.p0", ir.VoidType(), address, I32(0), I32(2), I32(1))
 
-    return types.none(array, index), generate
+@intrinsic
+def prefetch_run(_: Any, array: Any, index: Any, like: Any) -> Any:
+    """Start fetching as many entries as `like` holds, from `array[index]` on."""
+    size = like.rows * like.lanes * array.dtype.bitwidth // 8
+    return types.none(array, index, like), _prefetching(size)
 
 
 def _view(context: Any, builder: Any, kind: Any, data: Any, shape: Any) -> Any:

@@ -14,17 +14,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kernels.jit import inline, kernel
-from kernels.runtime.arrays import CACHE_LINE, Array, largest
+from kernels.runtime.arrays import Array, largest
 from kernels.runtime.callbacks import NO_CALLBACK, Callback, bind, call
 from kernels.runtime.parallel import run_all, split
 from kernels.simd.arithmetic import convert, count_bits, lane_bits, row_bits
 from kernels.simd.block import Block
 from kernels.simd.memory import (
-    item_bytes,
     load,
     matrix_at,
     matrix_from,
-    prefetch,
+    prefetch_run,
     scratch,
     spread,
     store,
@@ -121,8 +120,7 @@ def _writer(report: Any) -> Any:
         tile = matrix_from(address, limits, count_bits(rows), LANES)
         for row in range(len(tile)):
             scores = convert(load(tile, (row, 0), zeros(tile, 1, LANES)), out)
-            for line in range(0, LANES, CACHE_LINE // item_bytes(out)):
-                prefetch(out, (first_row + row, column + 4 * LANES + line))
+            prefetch_run(out, (first_row + row, column + 4 * LANES), scores)
             store_some(out, (first_row + row, column), out.shape[1] - column, report(scores))
 
     return write

@@ -12,14 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kernels.jit import helper, kernel
-from kernels.runtime.arrays import CACHE_LINE, Array, aligned_empty, frozen
+from kernels.runtime.arrays import Array, aligned_empty, frozen
 from kernels.simd.arithmetic import sum_of
 from kernels.simd.memory import (
-    item_bytes,
     load,
     load_some,
     load_some_of_rows,
-    prefetch,
+    prefetch_run,
     store,
     zeros,
 )
@@ -108,10 +107,7 @@ def panel_filler(term: Any) -> Any:
         for lane in range(0, LANES, 8):
             row = min(panel * LANES + lane, len(source) - 1)
             for word in range(0, width, 8):
-                for line in range(8 * 8 * item_bytes(source) // CACHE_LINE):
-                    prefetch(
-                        source, (row + LANES, 8 * word + line * CACHE_LINE // item_bytes(source))
-                    )
+                prefetch_run(source, (row + LANES, 8 * word), square)
                 block = load_some_of_rows(source, (row, word), width - word, square)
                 store(words, (word, lane), transposed(flip_bits(block, flips)))
         if term is not None:

@@ -1,29 +1,30 @@
-"""Rough sums along the rows as they lie, eight points at a time, with no preparation at all.
+"""Rough sums along the rows as they lie, eight points by two queries, with no preparation.
 
 The sums also show NaN and infinity, so few queries read the points once, not twice.
 """
 
 from functools import cache
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from kernels.jit import inline, kernel
-from kernels.runtime.arrays import CACHE_LINE, round_up
+from kernels.jit import inline, kernel, macro
+from kernels.runtime.arrays import Array, round_up
 from kernels.search import costs
 from kernels.search.collectors.collector import IN_ORDER, Bound, Candidates, Collector, offer_lanes
 from kernels.search.collectors.rescoring import SUSPECT
 from kernels.search.costs import Cost, Request
 from kernels.search.rows import Rows
 from kernels.search.strategies.exhaustive import Exhaustive
+from kernels.simd import target
 from kernels.simd.arithmetic import convert, lane_bits, where
 from kernels.simd.block import Block
 from kernels.simd.memory import (
     item_bytes,
-    load_some,
+    load_rows,
     load_some_of_rows,
     matrix_at,
-    prefetch,
+    prefetch_run,
     scratch,
     spread,
     store,
@@ -31,7 +32,15 @@ from kernels.simd.memory import (
 )
 from kernels.simd.squares import totals_of_rows
 
-_RUN_BYTES = 8192  # of points that stay in cache for all queries
+_AHEAD_BYTES = 4096
+
+_Two: TypeAlias = tuple[Block, Block]
+
+
+@macro
+def _part(rows: Rows, first: int, count: int) -> Rows:
+    values = matrix_at(rows.values, (first, 0), count, rows.values.shape[1])
+    return Rows(values, rows.scales[first:], rows.whole_norms)
 
 
 @inline
@@ -42,32 +51,65 @@ def _scales(rows: Rows, first: int, like: Block) -> Block:
 
 
 @cache
-def _sifter(add: Any, dtype: type, unit_rows: bool) -> Any:
+def _sifter(add: Any, dtype: type, unit_rows: bool, lanes: int) -> Any:
+    # The sums of two queries take half of the registers.
+    height = target.REGISTERS * target.REGISTER_BYTES // (4 * lanes * np.dtype(dtype).itemsize)
+    height = min(8, max(2, height))
+
+    @inline
+    def columns(rows: Rows, row: int, at: int, count: int, like: Block) -> Block:
+        some = convert(load_some_of_rows(rows.values, (row, at), count, like), like)
+        return some * _scales(rows, row, like) if unit_rows else some
+
+    @inline
+    def step(totals: _Two, two: Rows, eight: Rows, row: int, at: int, count: int) -> _Two:
+        (first, second), one = totals, zeros(dtype, 1, lanes)
+        x = columns(eight, row, at, count, first)
+        first = add(first, x, columns(two, 0, at, count, one))
+        if len(two.values) > 1:
+            second = add(second, x, columns(two, 1, at, count, one))
+        return first, second
+
+    @inline
+    def sum_up(two: Rows, eight: Rows, sums: Array, coming: int, stride: int) -> int:
+        """`sums[i]` and `sums[8 + i]` get the lanes of point i."""
+        values, width = eight.values, eight.values.shape[1]
+        whole, like = width - width % lanes, zeros(dtype, height, lanes)
+        for row in range(0, 8, height):
+            totals = like, like
+            if whole < width:
+                totals = step(totals, two, eight, row, whole, width - whole)
+            for at in range(0, whole, lanes):
+                prefetch_run(values, (0, coming), like)
+                totals, coming = step(totals, two, eight, row, at, lanes), coming + stride
+            store(sums, (row, 0), totals[0])
+            store(sums, (8 + row, 0), totals[1])
+        return coming
+
     @kernel
     def sift(queries: Rows, points: Rows, first: int, stop: int, candidates: Candidates) -> None:
-        values, width, limits = points.values, points.values.shape[1], candidates.lists.limits
-        size, spilled = 8 * (1 + _RUN_BYTES // (8 * values.strides[0])), scratch(np.float64, 8)
-        for run in range(first, stop, size):
-            for query in range(np.uint64(len(queries.values))):
-                for new in range(run, min(run + size, stop), 8):
-                    row = min(new, len(values) - 8)  # the last eight overlap those before
-                    eight, total = matrix_at(values, (row, 0), 8, width), zeros(dtype, 8, 8)
-                    if unit_rows:
-                        own = _scales(queries, query, zeros(dtype, 1, 8))
-                        theirs = _scales(points, row, total)
-                    for at in range(0, width, 8):
-                        for line in range(item_bytes(values) if query == 0 else 0):
-                            prefetch(eight, (16, 8 * at + line * CACHE_LINE // item_bytes(values)))
-                        xs = load_some_of_rows(eight, (0, at), width - at, total)
-                        ys = load_some(queries.values, (query, at), width - at, total)
-                        x, y = convert(xs, total), convert(ys, total)
-                        total = add(total, x * theirs, y * own) if unit_rows else add(total, x, y)
-                    sums = convert(totals_of_rows(total), spilled)
-                    sums = where(sums < SUSPECT, sums, 0.0)
-                    lanes = lane_bits(sums <= limits[query]) & -(1 << new - row)
-                    if lanes:
-                        store(spilled, 0, sums)
-                        offer_lanes(candidates, query, spilled, lanes, row, IN_ORDER)
+        count, limits, square = len(queries.values), candidates.lists.limits, zeros(dtype, 8, 8)
+        sums, spilled = matrix_at(scratch(dtype, 256), 0, 16, lanes), scratch(np.float64, 8)
+        # Coming points are fetched at an even pace, so that memory and arithmetic overlap.
+        stride = -(-height * lanes // ((count + 1) // 2))
+        for new in range(first, stop, 8):
+            row = min(new, len(points.values) - 8)  # the last eight overlap those before
+            eight = _part(points, row, 8)
+            coming = eight.values.size + _AHEAD_BYTES // item_bytes(eight.values)
+            for query in range(count):
+                if query % 2 == 0 and query + 1 < count:
+                    coming = sum_up(_part(queries, query, 2), eight, sums, coming, stride)
+                elif query % 2 == 0:
+                    sum_up(_part(queries, query, 1), eight, sums, coming, stride)
+                total = load_rows(sums, (query % 2 * 8, 0), square)
+                if lanes > 8:
+                    total += load_rows(sums, (query % 2 * 8, 8), square)
+                scores = convert(totals_of_rows(total), spilled)
+                scores = where(scores < SUSPECT, scores, 0.0)
+                hits = lane_bits(scores <= limits[np.uint64(query)]) & -(1 << new - row)
+                if hits:
+                    store(spilled, 0, scores)
+                    offer_lanes(candidates, np.uint64(query), spilled, hits, row, IN_ORDER)
 
     return sift
 
@@ -104,7 +146,7 @@ class Direct(Exhaustive):
 
     @property
     def pair_cost(self) -> float:
-        return 4 + self.points.values.strides[0] / 24
+        return 0.3 + self.points.values.strides[0] / 48
 
     def scan(self, queries: Rows, span: slice, collector: Collector) -> None:
         if len(self) < 8:
@@ -115,6 +157,7 @@ class Direct(Exhaustive):
             candidates = collector.open_for_final_scores(in_order=True)
         else:
             candidates = collector.open_for_rough_scores(_bound(count, width, metric.unit_rows))
-        sift = _sifter(metric.rough_add, dtype, metric.unit_rows)
+        lanes = 16 if target.AVX512 and width > 8 and dtype != np.float64 else 8
+        sift = _sifter(metric.rough_add, dtype, metric.unit_rows, lanes)
         for piece in self.pieces(span, count, 8):
             sift(queries, self.points, *piece, candidates)

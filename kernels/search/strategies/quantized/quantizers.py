@@ -24,7 +24,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kernels.jit import inline, kernel
-from kernels.runtime.arrays import CACHE_LINE, Array, recycled_empty
+from kernels.runtime.arrays import Array, recycled_empty
 from kernels.runtime.parallel import run_all, split
 from kernels.search.casting import cast
 from kernels.search.collectors.collector import Bound
@@ -42,7 +42,7 @@ from kernels.simd.arithmetic import (
     sum_of,
 )
 from kernels.simd.block import Block
-from kernels.simd.memory import item_bytes, load_some, prefetch, store_some, zeros
+from kernels.simd.memory import item_bytes, load_some, prefetch_run, store_some, zeros
 from kernels.tiles.microkernels import MicroKernel
 from kernels.tiles.panels import BLOCK_BYTES, Words
 from kernels.tiles.product import multiply
@@ -82,8 +82,7 @@ def root(score: float, power: int) -> float:
 @inline
 def entries_at(rows: Rows, row: int, at: int, like: Block) -> Block:
     width = rows.values.shape[1]
-    for line in range(0, COLUMNS_AT_ONCE, CACHE_LINE // item_bytes(rows.values)):
-        prefetch(rows.values, (row, at + line + _AHEAD_BYTES // item_bytes(rows.values)))
+    prefetch_run(rows.values, (row, at + _AHEAD_BYTES // item_bytes(rows.values)), like)
     return convert(load_some(rows.values, (row, at), width - at, like), like)
 
 
