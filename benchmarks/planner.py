@@ -28,7 +28,7 @@ from kernels.search.arguments import posed
 _MOST_PRODUCTS, _MOST_ENTRIES, _MOST_RESULTS = 3e11, 5e7, 1e6
 _HOPELESS = 6  # times the best estimate: such a strategy is timed only if that is quick
 _QUICK = 0.01  # seconds
-_GOOD_ENOUGH = 1.3
+_GOOD_ENOUGH, _TURNS = 1.3, 3
 _SEEDS = {"fit": 0, "regret": 1}
 
 
@@ -94,23 +94,25 @@ def _searches(count: int, seed: int) -> Iterator[Search]:
         yield random_search(np.random.default_rng([seed, number]))
 
 
-def _seconds(call: Callable[[], Any]) -> float:
-    """Strategies are compared at their best, since other load only ever adds to a time."""
-    call()
-    return min(steady_times(call, 0.03, 15)[1])
+def _seconds(calls: list[Callable[[], Any]]) -> list[float]:
+    """Calls take turns, and are compared at their best, since other load only adds to a time."""
+    turns = ([min(steady_times(call, 0.01, 6)[1]) for call in calls] for _ in range(_TURNS))
+    return list(map(min, *turns))
 
 
-def timings(search: Search) -> Iterator[tuple[costs.Cost, float]]:
+def timings(search: Search) -> list[tuple[costs.Cost, float]]:
     """Whole searches, and searches of an index, which tell scanning from building."""
+    counted, calls = [], []
     for strategy in search.strategies():
-        cost = search.cost(strategy)
-        yield cost, _seconds(partial(search.knn, strategy))
+        counted.append(cost := search.cost(strategy))
+        calls.append(partial(search.knn, strategy))
         if cost.seconds > 1.2 * costs.seconds(cost.scanning):
             index = kernels.Index(search.points, search.metric, strategy=strategy)
             asked, (segment,), _, _ = index._posed(search.queries, None)
             plan, problem, _ = segment.choice(asked, search.k)
-            scan = partial(index.search, search.queries, search.k)
-            yield plan.cost(problem.request)._replace(building={}), _seconds(scan)
+            counted.append(plan.cost(problem.request)._replace(building={}))
+            calls.append(partial(index.search, search.queries, search.k))
+    return list(zip(counted, _seconds(calls), strict=True))
 
 
 def fitted_prices(measured: list[tuple[costs.Cost, float]]) -> tuple[dict[str, float], Array]:
@@ -152,9 +154,10 @@ def regret(count: int) -> None:
     rows = []
     for search in _searches(count, _SEEDS["regret"]):
         chosen = kernels.explain(search.queries, search.points, search.k, search.metric).strategy
-        forced = {name: _seconds(partial(search.knn, name)) for name in search.strategies()}
-        best, taken = min(forced, key=forced.__getitem__), _seconds(partial(search.knn, None))
-        rows.append((taken / forced[best], search.label, chosen, duration(taken), best))
+        names = search.strategies()
+        taken, *forced = _seconds([partial(search.knn, name) for name in (None, *names)])
+        best = names[np.argmin(forced)]
+        rows.append((taken / min(forced), search.label, chosen, duration(taken), best))
     ratios = np.array([row[0] for row in rows])
     headers = "Regret", "Search", "Chosen", "Time", "Best"
     print(tabulate(sorted(rows, reverse=True)[:15], headers, floatfmt=".2f"))

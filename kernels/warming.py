@@ -28,7 +28,8 @@ def _rows(count: int, width: int, dtype: str) -> Array:
 
 
 def _search(metric: str, dtype: str) -> None:
-    for total, width in ((100, 3), (_ENOUGH_FOR_A_TRIAL, 3), (_ENOUGH_FOR_A_TRIAL, 2 * NARROW)):
+    wide = 2 * NARROW * (8 if dtype == "bool" else 1)
+    for total, width in ((100, 3), (_ENOUGH_FOR_A_TRIAL, 3), (_ENOUGH_FOR_A_TRIAL, wide)):
         points = _rows(total, width, dtype)
         queries, space = points[:100], Space.of(metric, points)
         request = Request.of(len(queries), space.rows("points", points).values, space.metric, 3)

@@ -109,9 +109,10 @@ def _allowed_error(case: Search) -> Array:
         return 1e-9 * abs(truth)
     if case.metric != "euclidean":
         return _FLOAT32_SUM * np.maximum(abs(truth), 1)
-    # A product errs with the rows' lengths. Where that swamps the distance, the answer is wrong.
+    # A product errs with the rows' lengths. Where that swamps the usual distance, it is wrong.
     squares = np.einsum("ij,ij->i", case.queries, case.queries, dtype=float)[:, None]
-    return truth * np.minimum(_FLOAT32_SUM * (1 + squares / (truth**2 + 1e-100)), 1e-4)
+    rounding = np.sqrt(truth**2 + 2 * _FLOAT32_SUM * (truth**2 + squares)) - truth
+    return np.minimum(rounding, 1e-4 * np.maximum(truth, np.median(truth)))
 
 
 def are_nearest(case: Search, answer: Any) -> bool:

@@ -36,7 +36,7 @@ STRATEGIES: dict[str, type[Strategy]] = {
     )
 }
 _CLEARLY_LESS = 0.95  # estimates are rough, so a near tie goes to the higher hope
-_WORTH_DEDUPLICATING = 3e-3  # seconds of search, beside which a look for copies is nothing
+_WORTH_DEDUPLICATING = 1e-3  # seconds of search, beside which a look for copies is nothing
 _FEW_QUERIES = 8  # which are searched sooner than copies are sorted out
 
 

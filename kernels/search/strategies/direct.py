@@ -114,6 +114,10 @@ def _sifter(add: Any, dtype: type, unit_rows: bool, lanes: int) -> Any:
     return sift
 
 
+def _lanes(width: int, dtype: Any) -> int:
+    return 16 if target.AVX512 and width > 8 and dtype != np.float64 else 8
+
+
 def _bound(count: int, width: int, unit_rows: bool) -> Bound:
     """A float32 sum takes a rounding of 2**-24 for each term, and a few within one.
 
@@ -133,11 +137,17 @@ class Direct(Exhaustive):
     @classmethod
     def cost(cls, request: Request) -> Cost:
         pairs, is_bits = request.batch * (request.point_count + 4), request.dtype == np.int32
-        words = round_up(request.width, 8) * max(1, request.dtype.itemsize / 4)
+        words = round_up(request.width, _lanes(request.width, request.dtype))
+        words *= max(1, request.dtype.itemsize // 4)
+        # Each two queries load the points anew, and may have to convert or scale them.
+        loads = (request.batch + 1) // 2 * request.point_count * words
+        is_changed = request.metric.unit_rows or request.dtype.itemsize == 1
         own = {
             "direct call": 1,
             "sifted row": pairs,
             "sifted bit word" if is_bits else "sifted word": pairs * words,
+            "loaded word": loads,
+            "converted word": loads * is_changed,
         }
         hits = request.hits(request.wanted + (8 if is_bits else 64))
         scoring = costs.rescoring(request, 0 if is_bits else request.hits(request.wanted))
@@ -157,7 +167,6 @@ class Direct(Exhaustive):
             candidates = collector.open_for_final_scores(in_order=True)
         else:
             candidates = collector.open_for_rough_scores(_bound(count, width, metric.unit_rows))
-        lanes = 16 if target.AVX512 and width > 8 and dtype != np.float64 else 8
-        sift = _sifter(metric.rough_add, dtype, metric.unit_rows, lanes)
+        sift = _sifter(metric.rough_add, dtype, metric.unit_rows, _lanes(width, dtype))
         for piece in self.pieces(span, count, 8):
             sift(queries, self.points, *piece, candidates)
