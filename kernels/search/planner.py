@@ -21,7 +21,6 @@ from kernels.search.strategies.interleaved import Interleaved
 from kernels.search.strategies.quantized.by_length import ByLength
 from kernels.search.strategies.quantized.cells import Cells
 from kernels.search.strategies.quantized.few_points import FewPoints
-from kernels.search.strategies.quantized.streamed import StreamedFloat32, StreamedInt8
 from kernels.search.strategies.quantized.widths import Float32, Int8, Int16, Projected
 from kernels.search.strategies.strategy import Plan, Problem, Strategy
 from kernels.search.strategies.tiled import Tiled
@@ -31,8 +30,7 @@ STRATEGIES: dict[str, type[Strategy]] = {
     strategy.name: strategy
     for strategy in (
         *(Exhaustive, Direct, Tiled, Interleaved, BitPlanes, SortedPlanes, KdTree),
-        *(Float32, Int16, Int8, Projected, Cells, ByLength, ProjectedTree),
-        *(StreamedFloat32, StreamedInt8, FewPoints, Cuda),
+        *(Float32, Int16, Int8, Projected, Cells, ByLength, ProjectedTree, FewPoints, Cuda),
     )
 }
 _CLEARLY_LESS = 0.95  # estimates are rough, so a near tie goes to the higher hope

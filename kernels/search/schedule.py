@@ -14,7 +14,7 @@ from kernels.search.strategies.strategy import SPAN_MULTIPLE, Strategy
 from kernels.tiles.microkernels import LANES, ROWS
 from kernels.tiles.panels import BLOCK_BYTES
 
-_LEAST_BLOCK = 96
+_FEW_QUERIES, _LEAST_BLOCK = 48, 96
 _MOST_RESULTS = 1 << 16  # that one task holds and sorts
 
 AnyCollector = TypeVar("AnyCollector", bound=Collector)
@@ -56,7 +56,7 @@ def schedule(queries: Rows, sources: list[Source], k: int, keep_order: bool = Fa
     whole, first = [(s, slice(0, len(s.strategy))) for s in sources], sources[0].strategy
     if not first.on_cpu:
         return [Task(everyone, whole)]
-    if count < first.few_queries and count * k < _MOST_RESULTS:
+    if count < _FEW_QUERIES and count * k < _MOST_RESULTS:
         spans = [(source, span) for source in sources for span in _spans(source, count)]
         if len(spans) > len(whole):
             return [Task(everyone, [span]) for span in spans]

@@ -59,7 +59,6 @@ class Strategy(ABC):
     longest_block: ClassVar[int] = 1024  # of queries: their lists are scattered, and memory is slow
     needs_a_trial: ClassVar[bool] = False  # on the data, before its cost is known
     optimism: ClassVar[float] = 1.0  # how much it must promise to gain before its trial is made
-    few_queries: ClassVar[int] = 48  # up to so many, threads share out the points instead
     # Whether it encodes or rescores each row with NaN or a huge entry, which are then refused. Such
     # rows need no check beforehand. That of the queries holds only if k is given.
     meets_faulty_points: ClassVar[bool] = False

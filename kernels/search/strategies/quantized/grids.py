@@ -79,11 +79,6 @@ class SharedGrid(Quantizer):
     def micro_kernel(self) -> MicroKernel:
         return self.metric.byte_code_kernel
 
-    @property
-    def worst_error(self) -> float:
-        """Half a step in every column, and the roundings."""
-        return 0.501 * self.columns ** (1 / self.metric.norm)
-
     def encode(self, rows: Rows) -> Codes:
         count, scale = len(rows.values), self.scale * self.gain
         errors, lengths = np.empty(count), np.zeros(count)
@@ -94,8 +89,9 @@ class SharedGrid(Quantizer):
         grid = for_arithmetic(self.origin, rows), scale, float(largest_code(self.metric))
         if not _round_to_grid(rows, *grid, self.metric.power, codes, errors):
             check_rows("rows", rows)
-        # Chebyshev's errors are the widest, not the sum that was measured.
-        return Codes(codes[:count].view(np.int32), np.minimum(errors, self.worst_error), lengths)
+        # Half a step in each column; for Chebyshev that is less than the sum that was measured.
+        worst = 0.501 * self.columns ** (1 / self.metric.norm)
+        return Codes(codes[:count].view(np.int32), np.minimum(errors, worst), lengths)
 
 
 @kernel

@@ -146,11 +146,6 @@ class Quantizer:
             return _ROUNDING
         return _ROUNDING * (0.51 * self.width + 2) * math.sqrt(self.columns) * self.stretch
 
-    @property
-    def worst_error(self) -> float:
-        """Of any row's code."""
-        return 0.0
-
     def standardising(self, rows: Rows) -> tuple[Array, float, int]:
         assert self.centre is not None
         return for_arithmetic(self.centre, rows), self.gain, self.metric.power

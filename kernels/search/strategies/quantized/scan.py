@@ -55,20 +55,13 @@ def encoding(request: Request, rows: int, components: int = 0) -> Work:
     }
 
 
-def sifting(request: Request, survivors: float, hits: float, seeds: float = 0) -> Work:
-    """What becomes of a query's `hits`, if a code lets `survivors` through its final limit."""
-    k = request.wanted
+def sifting(request: Request, survivors: float, words: float) -> Work:
+    """What becomes of a query's hits, if a code lets `survivors` through its final limit."""
+    k, (keeping, seeds, within) = request.wanted, seeding(request, 4 * words)
+    hits = min(within * max(1, survivors / k), request.point_count)
     rescored = seeds + 1.5 * max(k, survivors) - k / 2
-    own = {
-        "rough query": request.batch,
-        "rough hit": request.batch * min(hits, request.point_count),
-    }
-    return own | costs.ranking(request, rescored) | costs.rescoring(request, rescored)
-
-
-def seeded_sifting(request: Request, survivors: float, words: float) -> Work:
-    keeping, seeds, within = seeding(request, 4 * words)
-    return keeping | sifting(request, survivors, within * max(1, survivors / request.wanted), seeds)
+    own = {"rough query": request.batch, "rough hit": request.batch * hits}
+    return keeping | own | costs.ranking(request, rescored) | costs.rescoring(request, rescored)
 
 
 def quantized_cost(
@@ -83,6 +76,6 @@ def quantized_cost(
         {"quantized call": 1},
         encoding(request, request.batch, components),
         costs.tiling(request, micro_kernel, words),
-        seeded_sifting(request, survivors, words),
+        sifting(request, survivors, words),
     )
     return Cost(building, scanning)

@@ -13,7 +13,7 @@ from kernels.search.data import WIDEST_BYTES
 from kernels.search.rows import Rows
 from kernels.search.strategies.quantized import fitting
 from kernels.search.strategies.quantized.quantizers import Quantizer
-from kernels.search.strategies.quantized.scan import Quantized, quantized_cost, seeded_sifting
+from kernels.search.strategies.quantized.scan import Quantized, quantized_cost, sifting
 from kernels.search.strategies.quantized.trial import Trial, trying
 from kernels.search.strategies.strategy import Plan, Problem
 from kernels.tiles.microkernels import INT16_SQUARES
@@ -51,9 +51,7 @@ class Float32(Quantized):
             return cost._replace(building=cost.building | costs.checking(request))
         streaming = costs.packing(request.point_count * request.passes, width)
         scanning = (
-            streaming
-            | costs.tiling(request, micro_kernel, width)
-            | seeded_sifting(request, 0, width)
+            streaming | costs.tiling(request, micro_kernel, width) | sifting(request, 0, width)
         )
         return Cost(costs.checking(request), {"quantized call": 1} | scanning)
 
