@@ -11,7 +11,8 @@ import math
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, NamedTuple
+from itertools import chain
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy.optimize import nnls
@@ -30,6 +31,8 @@ _HOPELESS = 6  # times the best estimate: such a strategy is timed only if that 
 _QUICK = 0.01  # seconds
 _GOOD_ENOUGH, _TURNS = 1.3, 3
 _SEEDS = {"fit": 0, "regret": 1}
+
+Timing: TypeAlias = tuple[costs.Cost, float]
 
 
 class Search(NamedTuple):
@@ -100,7 +103,7 @@ def _seconds(calls: list[Callable[[], Any]]) -> list[float]:
     return list(map(min, *turns))
 
 
-def timings(search: Search) -> list[tuple[costs.Cost, float]]:
+def timings(search: Search) -> list[Timing]:
     """Whole searches, and searches of an index, which tell scanning from building."""
     counted, calls = [], []
     for strategy in search.strategies():
@@ -115,15 +118,17 @@ def timings(search: Search) -> list[tuple[costs.Cost, float]]:
     return list(zip(counted, _seconds(calls), strict=True))
 
 
-def fitted_prices(measured: list[tuple[costs.Cost, float]]) -> tuple[dict[str, float], Array]:
+def fitted_prices(searches: list[list[Timing]]) -> tuple[dict[str, float], Array]:
     """The prices, none negative, that make the relative errors least; and those errors.
 
-    Outliers count for less.
+    Outliers count for less. So does what all timings of a search share, such as the machine's load.
     """
+    measured = list(chain(*searches))
     units = sorted({unit for cost, _ in measured for unit, n in costs.total(*cost).items() if n})
     counts = np.array([[[work.get(u, 0) for u in units] for work in cost] for cost, _ in measured])
     is_shared = np.array([not costs.is_serial(unit) for unit in units])
-    times = 1e9 * np.array([seconds for _, seconds in measured])
+    search = np.repeat(np.arange(len(searches)), list(map(len, searches)))
+    times = taken = 1e9 * np.array([seconds for _, seconds in measured])
     weights, shared_times = 1 / times, np.stack([times, times], axis=1)
     for _ in range(20):
         speed_ups = np.vectorize(costs.speed_up)(shared_times)[:, :, None]
@@ -132,6 +137,8 @@ def fitted_prices(measured: list[tuple[costs.Cost, float]]) -> tuple[dict[str, f
         scaled = effective * weights[:, None] / sizes
         prices = nnls(scaled, times * weights, maxiter=100 * len(units))[0] / sizes
         predicted, shared_times = effective @ prices, counts @ (prices * is_shared)
+        drift = np.bincount(search, np.log(taken / predicted)) / (np.bincount(search) + 1)
+        times = taken / np.exp(drift[search])
         errors = abs(np.log(predicted / times))
         weights = 1 / np.sqrt(times * predicted * np.hypot(0.2, errors))
     rounded = (float(f"{price:.3g}") for price in prices)
@@ -139,7 +146,7 @@ def fitted_prices(measured: list[tuple[costs.Cost, float]]) -> tuple[dict[str, f
 
 
 def fit(count: int) -> None:
-    measured = [timing for search in _searches(count, _SEEDS["fit"]) for timing in timings(search)]
+    measured = list(map(timings, _searches(count, _SEEDS["fit"])))
     tables, (prices, errors) = json.loads(costs.PRICE_FILE.read_text()), fitted_prices(measured)
     tables[costs.TARGET] |= prices
     costs.PRICE_FILE.write_text(json.dumps(tables, indent=1, sort_keys=True) + "\n")

@@ -24,7 +24,7 @@ TARGET = "avx512" if target.AVX512 else "avx2"  # other CPUs are most like the s
 PRICES: dict[str, float] = json.loads(PRICE_FILE.read_text())[TARGET]
 
 MOST_QUERIES = 504  # that pass over the points together
-_WORTH_A_THREAD = 150_000  # nanoseconds
+_WORTH_A_THREAD = 300_000  # nanoseconds
 _CACHE_BYTES = 16 << 20
 _TYPICAL_ANSWER = 16  # points within a radius
 
@@ -103,8 +103,9 @@ def is_serial(unit: str) -> bool:
 
 
 def speed_up(nanoseconds: float) -> float:
-    """Of work that threads can share. They join in as there is enough for them."""
-    return max(1.0, min(thread_count(), nanoseconds / _WORTH_A_THREAD))
+    """Of work that threads can share. The first of it is done before the others join in."""
+    alone = min(1.0, _WORTH_A_THREAD / (nanoseconds + 1))
+    return 1 / (alone + (1 - alone) / thread_count())
 
 
 _SERIAL = frozenset(filter(is_serial, PRICES))

@@ -136,7 +136,7 @@ def is_quicker_apart(built: Choice, share: float) -> bool:
     """Whether to copy the `share` of rows that a mask allows, and search those by themselves."""
     whole = built.problem.request
     part = whole.like(whole.batch, whole.k, math.ceil(share * whole.point_count))
-    refused = {"rough hit": whole.batch * part.hits(part.wanted) / share}
+    refused = {"hit": whole.batch * part.hits(part.wanted) / share}
     passing_over = seconds(built.plan.cost(whole).scanning) + seconds(refused)
     light = (cost for cost, kind in ranked(part) if kind.is_light(part))
     copying = seconds({"copied byte": part.point_count * part.row_bytes})

@@ -14,7 +14,7 @@ def test_fitting_recovers_the_prices_that_made_the_times():
 
     made_up = [costs.Cost(some_work(), some_work()) for _ in range(200)]
     measured = [(cost, cost.seconds * (9 if i < 5 else 1)) for i, cost in enumerate(made_up)]
-    prices = planner.fitted_prices(measured)[0]
+    prices = planner.fitted_prices([measured[first::40] for first in range(40)])[0]
     np.testing.assert_allclose([prices[u] for u in units], [costs.PRICES[u] for u in units], 0.1)
 
 

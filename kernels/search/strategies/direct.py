@@ -137,20 +137,18 @@ class Direct(Exhaustive):
     @classmethod
     def cost(cls, request: Request) -> Cost:
         pairs, is_bits = request.batch * (request.point_count + 4), request.dtype == np.int32
-        words = round_up(request.width, _lanes(request.width, request.dtype))
-        words *= max(1, request.dtype.itemsize // 4)
-        # Each two queries load the points anew, and may have to convert or scale them.
-        loads = (request.batch + 1) // 2 * request.point_count * words
-        is_changed = request.metric.unit_rows or request.dtype.itemsize == 1
+        lanes, is_bytes = _lanes(request.width, request.dtype), request.dtype.itemsize == 1
+        words = round_up(request.width, lanes) * max(1, request.dtype.itemsize // 4)
+        loads = (request.batch + 1) // 2 * request.point_count  # of a row
         own = {
             "direct call": 1,
             "sifted row": pairs,
             "sifted bit word" if is_bits else "sifted word": pairs * words,
-            "loaded word": loads,
-            "converted word": loads * is_changed,
+            "converted word": loads * words * (is_bytes or request.metric.unit_rows),
+            "ragged bytes": loads * (is_bytes and request.width % lanes > 0),
         }
         hits = request.hits(request.wanted + (8 if is_bits else 64))
-        scoring = costs.rescoring(request, 0 if is_bits else request.hits(request.wanted))
+        scoring = costs.rescoring(request, 0 if is_bits else min(hits, 2 * request.wanted))
         reading = costs.reading(request, request.row_bytes)
         return Cost({}, own | scoring | {"distant row": 0} | costs.ranking(request, hits) | reading)
 

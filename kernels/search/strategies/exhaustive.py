@@ -26,7 +26,7 @@ class Exhaustive(Strategy):
     @classmethod
     def cost(cls, request: Request) -> Cost:
         scoring = costs.rescoring(request, request.point_count) | {"distant row": 0}
-        own = {"exhaustive call": 1, "exhaustive pair": request.batch * request.point_count}
+        own: costs.Work = {"exhaustive call": 1}
         ranking = costs.ranking(request, request.hits(request.wanted))
         return Cost({}, own | scoring | ranking | costs.reading(request, request.row_bytes))
 

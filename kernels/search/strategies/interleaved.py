@@ -76,7 +76,6 @@ class Interleaved(Tiled):
         own = {
             "interleaved call": 1,
             "interleaved pair": max(batch, LANES) * request.point_count * registers,
-            "interleaved hit": hits,
             "interleaved swap": hits * k,
             "interleaved result": batch * k,
         }

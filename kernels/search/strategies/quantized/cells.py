@@ -228,7 +228,6 @@ class Cells(Projected):
             "cell call": 1,
             "centre word": cells * words,
             "homed row": request.point_count,
-            "homed word": request.point_count * words,
             "homed pair": homed,
             product: homed * words,
         }
@@ -237,6 +236,7 @@ class Cells(Projected):
             "cell round call": request.passes,
             "cell query": request.batch,
             "cell bound": request.batch * cells,
+            "cell hit": request.batch * max(survivors, request.wanted),
             "cell pair": pairs,
             "cell word": pairs * words,
         }

@@ -141,14 +141,13 @@ class FewPoints(Float32):
         own = {
             "few points call": 1,
             "ranked query": batch,
-            "ranked entry": batch * width,
             "ranked pair": pairs,
             "ranked product": pairs * width * (1 + (count * width > 2**18)),
-            "sorting step": batch * k * math.log2(k + 1),
+            "ranked step": batch * k * math.log2(k + 1),
         }
-        laying_out = costs.total({"copied byte": 16 * count * width}, encoding(request, count))
-        scanning = own | costs.rescoring(request, 1.2 * k - 0.2)
-        return Cost(costs.total(plain.building, laying_out), scanning)
+        laying_out = {"strips call": 1, "strip entry": count * width}
+        scanning = own | encoding(request, batch) | costs.rescoring(request, 1.2 * k - 0.2)
+        return Cost(plain.building | laying_out, scanning)
 
     @lazy
     def _centred(self) -> tuple[Quantizer, _Points]:

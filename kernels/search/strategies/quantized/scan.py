@@ -1,5 +1,6 @@
 """What every quantized strategy does, and costs."""
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -50,8 +51,7 @@ def encoding(request: Request, rows: int, components: int = 0) -> Work:
     return {
         "encoded row": rows,
         "encoded float64" if is_wide else "encoded float32": rows * request.width,
-        "projected entry": rows * request.width * bool(components),
-        "projected product": rows * request.width * components,
+        "projected product": rows * request.width * (components and components + 8),
     }
 
 
@@ -60,7 +60,11 @@ def sifting(request: Request, survivors: float, words: float) -> Work:
     k, (keeping, seeds, within) = request.wanted, seeding(request, 4 * words)
     hits = min(within * max(1, survivors / k), request.point_count)
     rescored = seeds + 1.5 * max(k, survivors) - k / 2
-    own = {"rough query": request.batch, "rough hit": request.batch * hits}
+    own = {
+        "rough query": request.batch,
+        "rough hit": request.batch * hits,
+        "rough step": request.batch * k * math.log2(k + 1),
+    }
     return keeping | own | costs.ranking(request, rescored) | costs.rescoring(request, rescored)
 
 

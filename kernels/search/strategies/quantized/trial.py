@@ -31,7 +31,7 @@ def _searched_rows(request: Request) -> int:
 
 def trying(request: Request) -> Work:
     entries = request.width * _searched_rows(request)
-    return {"trial": 1, "trial column": request.width, "trial entry": entries}
+    return {"trial": 1, "trial entry": entries}
 
 
 class _Outcome(NamedTuple):

@@ -76,7 +76,13 @@ class Int16(Quantized):
 
     @classmethod
     def cost(cls, request: Request, survivors: float = 0) -> Cost:
-        return quantized_cost(request, INT16_SQUARES, request.width / 2 + 2, survivors)
+        building, scanning = quantized_cost(
+            request, INT16_SQUARES, request.width / 2 + 2, survivors
+        )
+        return Cost(
+            building | {"rounded entry": request.point_count * request.width},
+            scanning | {"rounded entry": request.batch * request.width},
+        )
 
     @classmethod
     def plan(cls, problem: Problem, to_beat: float) -> Plan | None:

@@ -43,10 +43,9 @@ def _tree_cost(request: Request, columns: int, spread: float, within: float) -> 
     }
     own = {
         "tree call": 1,
-        "tree query": batch,
         "descended level": batch * halvings,
-        "leaf": batch * leaves,
-        "leaf column": batch * leaves * columns,
+        "leaf column": batch * leaves * (columns + 4),
+        "distant leaf column": batch * leaves * columns * (8 * count * columns > _CACHED_BYTES),
     }
     ranking = costs.ranking(request, request.hits(within, leaves * LEAF))
     return Cost(building, own | ranking)
