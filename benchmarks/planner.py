@@ -69,7 +69,7 @@ def _rows(random: np.random.Generator, count: int, width: int, spread: str) -> A
         return hidden @ random.standard_normal((rank, width), np.float32)
 
 
-def random_search(random: np.random.Generator) -> Search:
+def random_search(random: np.random.Generator, least_products: float = 0) -> Search:
     def between(low: float, high: float) -> int:
         return round(math.exp(random.uniform(math.log(low), math.log(high))))
 
@@ -80,7 +80,7 @@ def random_search(random: np.random.Generator) -> Search:
         width = between(32, 4096) if kind == "bits" else between(2, 1500)
         size = width / 8 if kind == "bits" else width
         is_small = (batch + count) * width < _MOST_ENTRIES and batch * k < _MOST_RESULTS
-        if is_small and k <= count and batch * count * (size + 8) < _MOST_PRODUCTS:
+        if is_small and k <= count and least_products < batch * count * (size + 8) < _MOST_PRODUCTS:
             break
     spread = random.choice(["even", "falling", "clumped"])
     rows: Any = _rows(random, batch + count, width, spread)
@@ -92,9 +92,12 @@ def random_search(random: np.random.Generator) -> Search:
     return Search(label, rows[:batch], rows[batch:], k, str(metric))
 
 
-def _searches(count: int, seed: int) -> Iterator[Search]:
+def _searches(count: int, job: str) -> Iterator[Search]:
+    """Only long searches show the price of a scan, so a fit takes more of them."""
     for number in tqdm(range(count), disable=None):
-        yield random_search(np.random.default_rng([seed, number]))
+        is_long = job == "fit" and number % 8 == 7
+        random = np.random.default_rng([_SEEDS[job], number])
+        yield random_search(random, is_long * _MOST_PRODUCTS / 30)
 
 
 def _seconds(calls: list[Callable[[], Any]]) -> list[float]:
@@ -146,7 +149,7 @@ def fitted_prices(searches: list[list[Timing]]) -> tuple[dict[str, float], Array
 
 
 def fit(count: int) -> None:
-    measured = list(map(timings, _searches(count, _SEEDS["fit"])))
+    measured = list(map(timings, _searches(count, "fit")))
     tables, (prices, errors) = json.loads(costs.PRICE_FILE.read_text()), fitted_prices(measured)
     tables[costs.TARGET] |= prices
     costs.PRICE_FILE.write_text(json.dumps(tables, indent=1, sort_keys=True) + "\n")
@@ -159,7 +162,7 @@ def fit(count: int) -> None:
 
 def regret(count: int) -> None:
     rows = []
-    for search in _searches(count, _SEEDS["regret"]):
+    for search in _searches(count, "regret"):
         chosen = kernels.explain(search.queries, search.points, search.k, search.metric).strategy
         names = search.strategies()
         taken, *forced = _seconds([partial(search.knn, name) for name in (None, *names)])

@@ -237,8 +237,9 @@ class Cells(Projected):
             "cell query": request.batch,
             "cell bound": request.batch * cells,
             "cell hit": request.batch * max(survivors, request.wanted),
-            "cell pair": pairs,
-            "cell word": pairs * words,
+            "cell visit": request.batch * cells * visited,
+            "tiled pair": pairs,
+            product: pairs * words,
         }
         unsorted = costs.tiling(request, CODE_SQUARES, words) | {"kept score": 0}
         kept = {unit: count for unit, count in plain.scanning.items() if unit not in unsorted}

@@ -35,7 +35,6 @@ from kernels.search.strategies.quantized.quantizers import (
     Quantizer,
     standardise,
 )
-from kernels.search.strategies.quantized.scan import encoding
 from kernels.search.strategies.quantized.widths import Float32
 from kernels.search.strategies.seeds import Minima, rth_of_minima
 from kernels.simd import target
@@ -138,15 +137,17 @@ class FewPoints(Float32):
             return plain
         count, width = request.point_count, request.width
         pairs = round_up(batch, _HEIGHT) * round_up(count, _STRIP)
+        is_wide = request.dtype.itemsize == 8 or request.metric.unit_rows
         own = {
             "few points call": 1,
             "ranked query": batch,
             "ranked pair": pairs,
-            "ranked product": pairs * width * (1 + (count * width > 2**18)),
+            "ranked product": pairs * width,
+            "ranked entry": batch * width * (2 if is_wide else 1),
             "ranked step": batch * k * math.log2(k + 1),
         }
         laying_out = {"strips call": 1, "strip entry": count * width}
-        scanning = own | encoding(request, batch) | costs.rescoring(request, 1.2 * k - 0.2)
+        scanning = own | costs.rescoring(request, 1.2 * k - 0.2)
         return Cost(plain.building | laying_out, scanning)
 
     @lazy

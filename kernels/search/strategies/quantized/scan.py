@@ -58,7 +58,7 @@ def encoding(request: Request, rows: int, components: int = 0) -> Work:
 def sifting(request: Request, survivors: float, words: float) -> Work:
     """What becomes of a query's hits, if a code lets `survivors` through its final limit."""
     k, (keeping, seeds, within) = request.wanted, seeding(request, 4 * words)
-    hits = min(within * max(1, survivors / k), request.point_count)
+    hits = min(request.hits(k, within) * max(1, survivors / k), request.point_count)
     rescored = seeds + 1.5 * max(k, survivors) - k / 2
     own = {
         "rough query": request.batch,

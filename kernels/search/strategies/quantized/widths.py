@@ -104,7 +104,7 @@ class Int16(Quantized):
 
 class Int8(Quantized):
     name, needs = "int8", f"{NUMBERS}, and a built-in metric"
-    needs_a_trial, optimism = True, 1.15  # a trial can only raise its cost
+    needs_a_trial, optimism = True, 1.05  # a trial can only raise its cost
 
     @classmethod
     def supports(cls, request: Request) -> bool:

@@ -37,7 +37,6 @@ def _tree_cost(request: Request, columns: int, spread: float, within: float) -> 
     batch, count = request.batch, request.point_count
     halvings, leaves = math.log2(count / LEAF + 1), _leaves_visited(count, spread, within)
     building = {
-        "halving call": halvings,
         "halved row": count * halvings,
         "boxed entry": count * columns,
     }
@@ -153,7 +152,7 @@ class ProjectedTree(KdTree):
         shares = np.square(along).sum(axis=(0, 1)).cumsum() / (np.square(gaps).sum() + 1e-300)
         columns = min(len(axes), 1 + int(np.searchsorted(shares, _KEPT_SHARE)))
         quantizer = fitting.onto(plain, axes[:columns])
-        spread, kept = directions(along[..., :columns]), max(float(shares[columns - 1]), 0.01)
+        spread, kept = min(directions(gaps), columns), max(float(shares[columns - 1]), 0.01)
 
         def build() -> ProjectedTree:
             tree = tree_of(frozen(quantizer.encode_all(points, points).words[:, :columns]))
