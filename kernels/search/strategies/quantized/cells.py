@@ -38,6 +38,7 @@ from kernels.tiles.panels import Panels, Queries, Words, panels_of
 # Cells are visited in rounds: the query's own, those well within its limit, then the rest.
 _ROUNDS = (0.0, 0.2, 1.0)
 _GROUP = 32  # the number of cells is a multiple of this
+_VISITED_SHARE = 0.6  # of the cells whose border is within reach, since points lie back from it
 _FEW_COLUMNS, _PLAIN_COLUMNS = 16, 128
 
 
@@ -218,7 +219,7 @@ class Cells(Projected):
         request: Request,
         survivors: float = 0,
         components: int | None = None,
-        visited: float = 0.0,
+        bordering: float = 0.0,
     ) -> Cost:
         plain = super().cost(request, survivors, components)
         columns = (cls.shortest(request) if components is None else components) or request.width
@@ -231,6 +232,7 @@ class Cells(Projected):
             "homed pair": homed,
             product: homed * words,
         }
+        visited = _VISITED_SHARE * bordering
         pairs = request.batch * (request.point_count * visited + LANES)
         own = {
             "cell round call": request.passes,
@@ -255,8 +257,8 @@ class Cells(Projected):
         spacing = centres.scores(centres.words[scores.argmin(axis=1)])
         gaps = scores - scores.min(axis=1, keepdims=True)
         with np.errstate(all="ignore"):  # a limit may be infinite
-            visited = (gaps * gaps <= 4.0 * spacing * trial.limits(quantizer)[:, None]).mean()
-        return super().measure(problem, quantizer) | {"visited": float(visited)}
+            bordering = (gaps * gaps <= 4.0 * spacing * trial.limits(quantizer)[:, None]).mean()
+        return super().measure(problem, quantizer) | {"bordering": float(bordering)}
 
     @classmethod
     def build_with(cls, quantizer: Quantizer, points: Rows, request: Request) -> "Cells":
