@@ -2,7 +2,7 @@
 
     functions, index   the public face (arguments, explaining, mapped)
     out_of_core/       points beyond memory: memory maps and Dask arrays
-    answers            one function for each kind of question
+    answers            one function for each kind of question; a tiny search is one call (at_once)
     segments           runs of points, each with its own strategy
     planner            picks the strategy (costs), and searches copies once (deduplicate)
     schedule           shares a search among threads

@@ -42,9 +42,8 @@ def _tree_cost(request: Request, columns: int, spread: float, within: float) -> 
     }
     own = {
         "tree call": 1,
-        "descended level": batch * halvings,
+        "descended level": batch * halvings * (1 + leaves / 20),
         "leaf column": batch * leaves * (columns + 4),
-        "distant leaf column": batch * leaves * columns * (8 * count * columns > _CACHED_BYTES),
     }
     ranking = costs.ranking(request, request.hits(within, leaves * LEAF))
     return Cost(building, own | ranking)
@@ -129,6 +128,7 @@ class ProjectedTree(KdTree):
         building, scanning = _tree_cost(request, columns, spread, within)
         fitting_axes = {"trial": 1, "trial component": min(request.width, NARROW)}
         rescored = costs.rescoring(request, request.wanted + 2 * within)
+        rescored["rough query"] = request.batch
         return Cost(
             building
             | probing(request)
