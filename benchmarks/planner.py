@@ -9,7 +9,7 @@ import argparse
 import json
 import math
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple, TypeAlias
@@ -100,7 +100,7 @@ def _searches(count: int, job: str) -> Iterator[Search]:
         yield random_search(random, is_long * _MOST_PRODUCTS / 30)
 
 
-def _seconds(calls: list[Callable[[], Any]]) -> list[float]:
+def _seconds(calls: Sequence[Callable[[], Any]]) -> list[float]:
     """Calls take turns, and are compared at their best, since other load only adds to a time."""
     turns = ([min(steady_times(call, 0.01, 6)[1]) for call in calls] for _ in range(_TURNS))
     return list(map(min, *turns))

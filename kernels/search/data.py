@@ -100,13 +100,12 @@ def scores_show_faults(metric: Metric, rows: Rows) -> bool:
 def _with_norms(name: str, values: Array) -> Rows:
     count, width = values.shape
     rows = Rows(values, np.empty(count), np.empty(count, np.int32))
+    most = 1 + _ENTRIES_AT_ONCE // width if values.itemsize == 1 else None  # to convert at a time
 
     def measure(share: slice) -> bool:
         part = rows.part(share)
-        floats = frozen(part.values, np.result_type(values, np.float32))
-        return bool(_measure(part._replace(values=floats)))
+        return bool(_measure(Rows(frozen(part.values, np.float32), *part[1:]) if most else part))
 
-    most = 1 + _ENTRIES_AT_ONCE // width if values.itemsize == 1 else None
     if not all(run_all(measure, split(count, 20 + width / 2, most=most))):
         if values.dtype.kind == "f" and not (rows.scales > 1 / LARGEST).all():
             check_finite(name, values, LARGEST)
