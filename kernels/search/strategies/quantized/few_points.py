@@ -166,7 +166,7 @@ class FewPoints(Float32):
         k, (count, width) = collector.quota, queries.values.shape
         if not (0 < k <= len(self) and collector.takes_rankings):
             return super().scan(queries, span, collector)
-        (quantizer, points), panels = self._centred, -(-len(self) // LANES)
+        (quantizer, points), panels = self._centred, -(-round_up(len(self), _STRIP) // LANES)
         room = _Room(
             np.zeros((_HEIGHT, width), np.float32),
             np.empty(_HEIGHT),

@@ -13,6 +13,7 @@ from kernels.runtime.arrays import Array
 from kernels.search.casting import cast
 from kernels.search.collectors.top_k import nearest
 from kernels.search.costs import Request, Work
+from kernels.search.data import check_rows
 from kernels.search.metrics import METRICS
 from kernels.search.schedule import Source
 from kernels.search.strategies.direct import Direct
@@ -35,6 +36,8 @@ def gaps_to_neighbours(problem: Problem) -> Array:
     if gaps_to_neighbours not in problem.findings:
         points, metric = problem.points.sample(_searched_rows(problem.request)), problem.metric
         probes = cast(problem.like_queries.sample(_PROBES, 0.1), points, metric).rows
+        check_rows("queries", probes)
+        check_rows("points", points)
         straight = metric if metric.unit_rows else METRICS["sqeuclidean"]
         k = min(_NEIGHBOURS, len(points.values))
         rows = nearest(probes, [Source(Direct(points, straight))], straight, k)[1]
