@@ -23,7 +23,7 @@ def test_a_limit_that_was_guessed_too_low_is_found_out(monkeypatch, kind, k):
         make(self, metric, count, *rest)
 
     (strategy, dtype, width), sizes, make = kind.split(), [], top_k.TopK.__init__
-    rows = np.random.default_rng(k).integers(0, 2 if dtype == "bool" else 9, (70_060, int(width)))
+    rows = np.random.default_rng(k).integers(0, 2 if dtype == "bool" else 9, (1000 * k, int(width)))
     rows = (np.sin(rows) if dtype.startswith("f") else rows).astype(dtype)
     expected = kernels.knn(rows[:60], rows[60:], k, strategy="exhaustive")
     monkeypatch.setattr(seeds, "_likely_most", lambda k, share: 1)
