@@ -62,12 +62,16 @@ def able_strategy(name: str, request: Request) -> type[Strategy]:
 
 
 def _cheapest(problem: Problem, kinds: list[tuple[float, type[Strategy]]]) -> Plan:
-    """Looking at the data only ever raises a cost, so most strategies need no look."""
+    """Looking at the data only ever raises a cost, so most strategies need no look.
+
+    Nor is one worth a look that cannot beat a later strategy whose cost is already known.
+    """
     best, to_beat = None, math.inf
+    assured = min((at_best for at_best, kind in kinds if not kind.needs_a_trial), default=math.inf)
     for at_best, kind in kinds:
         if at_best >= to_beat:
             break
-        if plan := kind.plan(problem, to_beat):
+        if plan := kind.plan(problem, min(to_beat, assured / _CLEARLY_LESS)):
             cost = plan.cost(problem.request).seconds if plan.is_tried else at_best
             if cost < to_beat:
                 best, to_beat = plan, _CLEARLY_LESS * cost

@@ -36,7 +36,7 @@ def _query_blocks(count: int, strategies: list[Strategy], k: int) -> list[slice]
     most = min(MOST_QUERIES, max(_LEAST_BLOCK, in_cache))
     scanning = sum(strategy.pair_cost * len(strategy) for strategy in strategies)
     query_cost = min(scanning + 100 * (k + 1), LONGEST_TASK / most)
-    most = min(max(most, int(4 * WORTH_A_THREAD / query_cost)), strategies[0].longest_block)
+    most = min(max(most, int(8 * WORTH_A_THREAD / query_cost)), strategies[0].longest_block)
     return split(count, query_cost, ROWS, min(most, 1 + _MOST_RESULTS // max(k, 1)))
 
 

@@ -72,9 +72,9 @@ class ByLength(Int8):
         return Cost(costs.total(plain.building, sorting), scanning)
 
     @classmethod
-    def quantizers(cls, problem: Problem) -> Iterable[Quantizer]:
+    def quantizers(cls, problem: Problem, to_beat: float) -> Iterable[Quantizer]:
         is_hopeful = problem.is_forced or _visited(Trial.of(problem)) < _MOST_VISITED
-        return super().quantizers(problem) if is_hopeful else []
+        return super().quantizers(problem, to_beat) if is_hopeful else []
 
     @classmethod
     def measure(cls, problem: Problem, quantizer: Quantizer) -> dict[str, Any]:

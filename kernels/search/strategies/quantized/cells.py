@@ -203,11 +203,10 @@ class Cells(Projected):
         return Int8.supports(request) and request.metric.norm == 2
 
     @classmethod
-    def quantizers(cls, problem: Problem) -> Iterable[Quantizer]:
+    def quantizers(cls, problem: Problem, to_beat: float) -> Iterable[Quantizer]:
         """Cells exclude little unless the variance lies in few directions."""
         trial, width = Trial.of(problem), problem.request.width
-        if cls.shortest(problem.request):
-            yield from trial.projected()
+        yield from super().quantizers(problem, to_beat)
         if width <= _FEW_COLUMNS or (
             trial.is_compact and (width <= _PLAIN_COLUMNS or problem.is_forced)
         ):

@@ -136,10 +136,11 @@ def onto(plain: Quantizer, axes: Array) -> Quantizer:
     return replace(plain, basis=padded(axes.T, np.float32), components=len(axes), stretch=stretch)
 
 
-def projections(plain: Quantizer, points: Rows, always: bool) -> Iterator[Quantizer]:
+def projections(
+    plain: Quantizer, points: Rows, widths: list[int], always: bool
+) -> Iterator[Quantizer]:
     """Ever more principal components, if those hold most of the variance or `always`."""
-    widths, random = projected_widths(plain.width), np.random.default_rng(0)
-    sample = centred_sample(plain, points, 2048)
+    sample, random = centred_sample(plain, points, 2048), np.random.default_rng(0)
     axes, hold_most = principal_axes(sample, widths[-1], 0 if always else 0.5)
     for width in widths if hold_most else []:
         # A random rotation evens out the columns' ranges, so that one byte scale suits them all.

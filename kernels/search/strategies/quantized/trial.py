@@ -49,7 +49,6 @@ class Trial:
         ).rows
         self.in_floats = fitting.in_floats(problem.points, self._request.metric)
         self._is_forced = problem.is_forced
-        self._more = fitting.projections(self.in_floats, problem.points, always=problem.is_forced)
         self._projected: list[Quantizer] = []
         self._outcomes: dict[Quantizer, _Outcome] = {}
 
@@ -74,10 +73,19 @@ class Trial:
     def in_bytes(self) -> Quantizer:
         return fitting.in_bytes(self.in_floats, self._queries, self.points)
 
+    @lazy
+    def projected_widths(self) -> list[int]:
+        """Far fewer components than the variance has directions would exclude little."""
+        widths = fitting.projected_widths(self._request.width) if self.is_compact else []
+        return [width for width in widths if self._is_forced or width >= 0.75 * self.directions]
+
+    @lazy
+    def _more(self) -> Iterator[Quantizer]:
+        widths = self.projected_widths
+        return fitting.projections(self.in_floats, self.points, widths, always=self._is_forced)
+
     def projected(self) -> Iterator[Quantizer]:
         """From the shortest code to the longest, each fitted when it is first asked for."""
-        if not self.is_compact:
-            return
         yield from self._projected
         for quantizer in self._more:
             self._projected.append(fitting.in_bytes(quantizer, self._queries, self.points))

@@ -116,7 +116,7 @@ class Int8(Quantized):
         return 0
 
     @classmethod
-    def quantizers(cls, problem: Problem) -> Iterable[Quantizer]:
+    def quantizers(cls, problem: Problem, to_beat: float) -> Iterable[Quantizer]:
         """From the shortest code to the longest."""
         return [Trial.of(problem).in_bytes]
 
@@ -132,7 +132,7 @@ class Int8(Quantized):
     @classmethod
     def plan(cls, problem: Problem, to_beat: float) -> Plan | None:
         best, request, before = None, problem.request, math.inf
-        for quantizer in cls.quantizers(problem):
+        for quantizer in cls.quantizers(problem, to_beat):
             components = quantizer.components
             if cls.cost(request, components=components).seconds >= to_beat:
                 break
@@ -171,5 +171,7 @@ class Projected(Int8):
         return min(fitting.projected_widths(request.width), default=0)
 
     @classmethod
-    def quantizers(cls, problem: Problem) -> Iterable[Quantizer]:
-        return Trial.of(problem).projected()
+    def quantizers(cls, problem: Problem, to_beat: float) -> Iterable[Quantizer]:
+        trial = Trial.of(problem)
+        hopes = (cls.cost(problem.request, components=width) for width in trial.projected_widths)
+        return trial.projected() if any(hope.seconds < to_beat for hope in hopes) else []

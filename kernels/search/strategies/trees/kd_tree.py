@@ -44,6 +44,8 @@ def _tree_cost(request: Request, columns: int, spread: float, within: float) -> 
         "tree call": 1,
         "descended level": batch * halvings * (1 + leaves / 20),
         "leaf column": batch * leaves * (columns + 4),
+        # Most leaves within reach are passed over by their boxes, unless nearly all are in reach.
+        "float64 word": batch * count * columns * (leaves * LEAF / (count + LEAF)) ** 2,
     }
     ranking = costs.ranking(request, request.hits(within, leaves * LEAF))
     return Cost(building, own | ranking)
@@ -56,7 +58,7 @@ class KdTree(Strategy):
 
     name = "kd_tree"
     needs = f"up to {NARROW} columns, and Euclidean, Manhattan or Chebyshev distance"
-    divisible, longest_block = False, 4096
+    divisible, longest_block, needs_a_trial = False, 4096, True
 
     @classmethod
     def supports(cls, request: Request) -> bool:
@@ -111,7 +113,7 @@ class ProjectedTree(KdTree):
     quantizer: Quantizer
 
     name, needs = "pca_tree", f"{NUMBERS}, and a Euclidean or cosine metric"
-    needs_a_trial, optimism = True, 1.5
+    optimism = 1.5
     meets_faulty_points = True
 
     @classmethod
