@@ -132,7 +132,7 @@ def fitted_prices(searches: list[list[Timing]]) -> tuple[dict[str, float], Array
     is_shared = np.array([not costs.is_serial(unit) for unit in units])
     search = np.repeat(np.arange(len(searches)), list(map(len, searches)))
     times = taken = 1e9 * np.array([seconds for _, seconds in measured])
-    weights, shared_times = 1 / times, np.stack([times, times], axis=1)
+    weights, trust, shared_times = 1 / times, np.ones(len(times)), np.stack([times, times], axis=1)
     for _ in range(20):
         speed_ups = np.vectorize(costs.speed_up)(shared_times)[:, :, None]
         effective = (counts / np.where(is_shared, speed_ups, 1)).sum(axis=1)
@@ -140,10 +140,12 @@ def fitted_prices(searches: list[list[Timing]]) -> tuple[dict[str, float], Array
         scaled = effective * weights[:, None] / sizes
         prices = nnls(scaled, times * weights, maxiter=100 * len(units))[0] / sizes
         predicted, shared_times = effective @ prices, counts @ (prices * is_shared)
-        drift = np.bincount(search, np.log(taken / predicted)) / (np.bincount(search) + 1)
+        excess = np.bincount(search, trust * np.log(taken / predicted))
+        drift = excess / (np.bincount(search, trust) + 1)
         times = taken / np.exp(drift[search])
         errors = abs(np.log(predicted / times))
-        weights = 1 / np.sqrt(times * predicted * np.hypot(0.2, errors))
+        trust = 0.2 / np.hypot(0.2, errors)
+        weights = np.sqrt(trust / (times * predicted))
     rounded = (float(f"{price:.3g}") for price in prices)
     return dict(zip(units, rounded, strict=True)), np.exp(errors)
 
