@@ -12,7 +12,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import chain
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import nnls
@@ -32,7 +32,7 @@ _QUICK = 0.01  # seconds
 _GOOD_ENOUGH, _TURNS = 1.3, 3
 _SEEDS = {"fit": 0, "regret": 1}
 
-Timing: TypeAlias = tuple[costs.Cost, float]
+type Timing = tuple[costs.Cost, float]
 
 
 class Search(NamedTuple):
@@ -82,7 +82,7 @@ def random_search(random: np.random.Generator, least_products: float = 0) -> Sea
         is_small = (batch + count) * width < _MOST_ENTRIES and batch * k < _MOST_RESULTS
         if is_small and k <= count and least_products < batch * count * (size + 8) < _MOST_PRODUCTS:
             break
-    spread = random.choice(["even", "falling", "clumped"])
+    spread = str(random.choice(["even", "falling", "clumped"]))
     rows: Any = _rows(random, batch + count, width, spread)
     if kind == "bits":
         rows, metric = kernels.pack_bits(rows > 0), "hamming"
@@ -103,7 +103,7 @@ def _searches(count: int, job: str) -> Iterator[Search]:
 def _seconds(calls: Sequence[Callable[[], Any]]) -> list[float]:
     """Calls take turns, and are compared at their best, since other load only adds to a time."""
     turns = ([min(steady_times(call, 0.01, 6)[1]) for call in calls] for _ in range(_TURNS))
-    return list(map(min, *turns))
+    return list(map(min, *turns, strict=True))
 
 
 def timings(search: Search) -> list[Timing]:

@@ -50,7 +50,7 @@ class _Worker:
             if self.connection.poll(timeout):
                 return self.connection.recv()
             reason = f"took more than {timeout:g} s"
-        except (EOFError, OSError):
+        except EOFError, OSError:
             self.process.join(1)
             reason = f"its process died with status {self.process.exitcode}"
         self.stop()

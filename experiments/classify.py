@@ -44,7 +44,7 @@ def classify(views: Array, known: Digits) -> list[Reading]:
     weights = ((distances[:, :1] + 1) / (distances + 1)) ** 4
     labels = kernels.vote(known.labels[neighbours], weights, ties="nearest")
     shares = np.average(known.labels[neighbours] == labels[:, None], axis=1, weights=weights)
-    return list(map(Reading, labels.tolist(), shares.tolist(), neighbours))
+    return list(map(Reading, labels.tolist(), shares.tolist(), neighbours, strict=True))
 
 
 def _files_in(given: str, plot: Path | None) -> list[str]:

@@ -101,7 +101,7 @@ def _slice(problem: Problem, share: float, _: Callable[[], Any]) -> Slice:
 
 
 def _agree(one: Answer, other: Answer) -> bool:
-    return all(map(np.array_equal, one, other))
+    return all(map(np.array_equal, one, other, strict=True))
 
 
 def contest(problem: Problem, score: Callable[[Answer], Score]) -> Contest:

@@ -11,7 +11,7 @@ from kernels.runtime.errors import InputError
 
 try:
     from kernels.runtime.numba_internals import compile_helper, compile_kernel, compiler_lock
-except (ImportError, AttributeError):
+except ImportError, AttributeError:
     compile_helper = compile_kernel = numba.njit
     KEEPS_CODE = False
 else:

@@ -16,7 +16,7 @@ def _prepared(case: Case, impl: str) -> Prepared | None:
     """None if a library, a data set or, in an older commit, the kernel itself is missing."""
     try:
         prepared = case.prepare(impl)
-    except (Skip, ImportError):
+    except Skip, ImportError:
         return None
     except AttributeError as error:
         if getattr(error.obj, "__name__", "").startswith(("kernels", "experiments")):

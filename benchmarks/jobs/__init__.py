@@ -1,13 +1,13 @@
 """What a job is. Each module here defines some."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
-Call: TypeAlias = Callable[[], Any]
-Settings: TypeAlias = dict[str, Call]  # the same work in several ways, by name
+type Array = NDArray[Any]
+type Call = Callable[[], Any]
+type Settings = dict[str, Call]  # the same work in several ways, by name
 
 
 class Skip(Exception):

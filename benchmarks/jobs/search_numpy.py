@@ -77,7 +77,7 @@ class FlatIndex(NamedTuple):
     metric: str
 
     @staticmethod
-    def of(points: Array, metric: str, threads: int) -> "FlatIndex":
+    def of(points: Array, metric: str, threads: int) -> FlatIndex:
         if metric == "inner_product":
             return FlatIndex(points, np.empty(0), metric)
         squares = squared_lengths(points, threads)

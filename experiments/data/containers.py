@@ -8,7 +8,7 @@ import numpy as np
 from experiments.data.dataset import Array, DataError
 from experiments.data.files import ARCHIVE_FAULTS, Entry, blaming, check_size
 
-Roles = dict[tuple[str, str], Array]
+type Roles = dict[tuple[str, str], Array]
 
 _WORDS = {"images": ("x", "images", "data"), "labels": ("y", "labels", "target")}
 _ROLES = {

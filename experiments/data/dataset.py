@@ -3,14 +3,14 @@
 import hashlib
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kernels.runtime.errors import InputError
 
-Array: TypeAlias = NDArray[Any]
+type Array = NDArray[Any]
 
 
 class DataError(InputError):
@@ -30,10 +30,10 @@ class Digits:
     def rows(self) -> Array:
         return self.images.reshape(len(self), -1)
 
-    def first(self, count: int) -> "Digits":
+    def first(self, count: int) -> Digits:
         return Digits(self.images[:count], self.labels[:count], self.names[:count])
 
-    def sample(self, count: int, seed: int) -> "Digits":
+    def sample(self, count: int, seed: int) -> Digits:
         """Up to `count` digits at random, in their order here and without their names."""
         if count >= len(self):
             return self

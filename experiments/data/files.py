@@ -31,7 +31,7 @@ class Entry(NamedTuple):
     open: Callable[[], IO[Any]]
 
     @staticmethod
-    def of(path: str | Path) -> "Entry":
+    def of(path: str | Path) -> Entry:
         folder, name = os.path.split(path)
         return Entry(str(path), folder, name, partial(open, path, "rb"))
 

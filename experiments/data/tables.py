@@ -19,7 +19,7 @@ _INDEX_NAMES = {"", "id", "index", "imageid", "unnamed: 0"}
 _LONGEST_LINE = 1 << 24
 _CHUNK_CHARACTERS = 1 << 21
 
-Line = tuple[int, str]  # with its number
+type Line = tuple[int, str]  # with its number
 
 
 class _Layout(NamedTuple):

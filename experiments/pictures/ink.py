@@ -13,7 +13,7 @@ _SEARCH_SIDE = 900  # pictures are searched at about this size, and a small find
 _FAINTEST = 0.05  # the least contrast, as a share of the paper's brightness, that is ink
 _EIGHT_WAYS = np.ones((3, 3), bool)
 
-Box = tuple[slice, slice]
+type Box = tuple[slice, slice]
 
 
 class BlankError(ValueError):

@@ -19,7 +19,7 @@ warnings.filterwarnings("ignore", module=r"PIL\.")
 
 def _eight_bits(picture: Image.Image) -> Image.Image:
     values = np.nan_to_num(np.asarray(picture, np.float32), posinf=0, neginf=0)
-    values -= min(0, values.min())
+    values -= values.min(initial=0)
     top = float(values.max())
     full = next((scale for scale in (1, 255, 4095, 65535) if top <= scale), top)
     return Image.fromarray((values * (255 / full) + 0.5).astype(np.uint8))

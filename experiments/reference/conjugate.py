@@ -20,7 +20,7 @@ def _cubic(a: Point, b: Point) -> float | None:
     try:
         d2 = math.copysign(math.sqrt(d1 * d1 - a.slope * b.slope), b.step - a.step)
         step = b.step - (b.step - a.step) * (b.slope + d2 - d1) / (b.slope - a.slope + 2 * d2)
-    except (ValueError, ZeroDivisionError):
+    except ValueError, ZeroDivisionError:
         return None
     return step if math.isfinite(step) else None
 

@@ -7,7 +7,7 @@ from operator import mul
 
 from experiments.reference.knn_python import top_k
 
-Grid = list[list[int]]
+type Grid = list[list[int]]
 _TENT = (1, 2, 3, 4, 4, 3, 2, 1)
 
 

@@ -6,8 +6,8 @@ from itertools import chain, pairwise
 from operator import mul
 from typing import Any, NamedTuple
 
-Vector = list[float]
-Layer = list[Vector]  # a row of weights per input, then the biases
+type Vector = list[float]
+type Layer = list[Vector]  # a row of weights per input, then the biases
 
 
 def sigmoid(z: float) -> float:

@@ -18,7 +18,8 @@ IMPLEMENTATIONS = {"numba": "Numba", "numpy": "NumPy", "python": "pure Python"}
 _SLICE_SECONDS = 1.0
 _REPEAT_SECONDS, _MOST_REPEATS = 1.0, 25
 
-Progress = Callable[[int, int], None]  # called with (done, total); done is 0 when setting up ends
+# Called with (done, total); done is 0 when setting up ends.
+type Progress = Callable[[int, int], None]
 
 
 def no_progress(done: int, total: int) -> None:
@@ -45,7 +46,7 @@ class Contest:
     agree: Callable[[Any, Any], bool]
     # A part with about this share of the work. It may ask for Numba's result to size the whole.
     # Without one, slow versions run the whole problem.
-    slice: Callable[[float, Callable[[], "Result"]], Slice] | None = None
+    slice: Callable[[float, Callable[[], Result]], Slice] | None = None
     warm_up: Any = None  # a small problem that compiles the kernels of a long one
 
 

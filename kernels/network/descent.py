@@ -31,7 +31,7 @@ from kernels.simd.memory import load_some, store_some, zeros
 from kernels.tiles.product import step_lists
 
 # Called with the steps done and the latest loss. A true result stops the run.
-Progress = Callable[[int, float], object]
+type Progress = Callable[[int, float], object]
 
 
 class DivergenceError(ArithmeticError):

@@ -17,7 +17,7 @@ from kernels.runtime.arrays import Array, positive, refuse_entries, whole_number
 from kernels.runtime.errors import InputError
 from kernels.runtime.reading import as_array
 
-Function = Callable[[Array], tuple[Any, Any]]
+type Function = Callable[[Array], tuple[Any, Any]]
 
 _RUNG = 16  # from one step to the next
 _MOST_DRIFT = 1e-11  # between two calls, relative to the value: sums may run in another order

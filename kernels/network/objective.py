@@ -137,7 +137,7 @@ class Objective:
         """The output probabilities for `x`, or for the training rows."""
         return self.network.predict(theta, self.x if x is None else x)
 
-    def on_rows(self, rows: ArrayLike | slice, dtype: DTypeLike | None = None) -> "Objective":
+    def on_rows(self, rows: ArrayLike | slice, dtype: DTypeLike | None = None) -> Objective:
         """The same objective on some of its rows."""
         part, network = copy.copy(self), self.network
         index = rows if isinstance(rows, slice) else as_array("rows", rows)

@@ -45,7 +45,7 @@ class Batch(NamedTuple):
     weights: Array = np.empty(0)  # of the rows
     scores: Array = np.empty((0, 2))  # filled in: the weighted loss, and the weight if right
 
-    def part(self, first: int, rows: int) -> "Batch":
+    def part(self, first: int, rows: int) -> Batch:
         return Batch(*(field[first : first + rows] for field in self))
 
 

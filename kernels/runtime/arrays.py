@@ -7,14 +7,14 @@ import weakref
 from collections import deque
 from functools import cache, partial
 from numbers import Integral, Real
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from kernels.runtime.errors import InputError
 
-Array: TypeAlias = NDArray[Any]
+type Array = NDArray[Any]
 
 CACHE_LINE = 64
 INT32_MAX = 2**31 - 1

@@ -128,7 +128,7 @@ class Shelf(NamedTuple):
     modules: frozenset[str]
 
     @staticmethod
-    def of(function: Callable[..., Any]) -> "Shelf | None":
+    def of(function: Callable[..., Any]) -> Shelf | None:
         """None for a kernel made from a function outside `kernels`, such as a user's metric.
 
         That function may read any global or helper, and nothing tells when one of those changes.

@@ -9,7 +9,7 @@ Whatever a kernel calls by name is compiled into it, once more for every caller 
 import inspect
 from collections.abc import Callable
 from functools import cache
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from llvmlite import ir
@@ -21,7 +21,7 @@ from kernels.jit import brief_kernel, kernel
 from kernels.runtime.arrays import Array
 from kernels.simd.memory import unowned
 
-Callback: TypeAlias = Array
+type Callback = Array
 NO_CALLBACK: Callback = np.empty(0, np.int64)
 
 _ADDRESS = ir.IntType(64)

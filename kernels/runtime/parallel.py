@@ -12,15 +12,13 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from queue import SimpleQueue
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 from kernels.runtime.arrays import whole_number
 from kernels.runtime.resources import default_threads
 
-Task = TypeVar("Task")
-Result = TypeVar("Result")
 # Is told the share of some work that is done, on the thread that asked for the work.
-Progress: TypeAlias = Callable[[float], object] | None
+type Progress = Callable[[float], object] | None
 
 # A second thread pays for itself from about this many vector instructions.
 WORTH_A_THREAD = 500_000
@@ -110,7 +108,9 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.reset)
 
 
-def run_all(function: Callable[[Task], Result], tasks: Iterable[Task]) -> list[Result]:
+def run_all[Task, Result](
+    function: Callable[[Task], Result], tasks: Iterable[Task]
+) -> list[Result]:
     """`function` of every task, computed on this thread and the pool's."""
     waiting = list(tasks)
     if len(waiting) < 2 or thread_count() == 1:
@@ -129,7 +129,7 @@ def run_all(function: Callable[[Task], Result], tasks: Iterable[Task]) -> list[R
         _limit.reset(token)
 
 
-def run_with_progress(
+def run_with_progress[Task, Result](
     function: Callable[[Task], Result], tasks: list[Task], progress: Progress
 ) -> list[Result]:
     """`run_all`, for tasks of about one size."""

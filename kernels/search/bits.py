@@ -37,7 +37,7 @@ class Bits:
         vars(self).update(words=frozen(words), width=width)
 
     @staticmethod
-    def from_packed(packed: ArrayLike, width: int | None = None) -> "Bits":
+    def from_packed(packed: ArrayLike, width: int | None = None) -> Bits:
         """Rows of uint8 in the order of `np.packbits`. `width` is 8 for each byte by default.
 
         Rows of a multiple of four bytes are shared with `packed`, which must then stay as it is.
@@ -58,7 +58,7 @@ class Bits:
         return Bits(frozen(padded).view(np.int32), width)
 
     @staticmethod
-    def _unchecked(words: Array, width: int) -> "Bits":
+    def _unchecked(words: Array, width: int) -> Bits:
         """For words that were made here: reading them again costs a tenth of packing them."""
         bits = object.__new__(Bits)
         vars(bits).update(words=frozen(words), width=width)
@@ -71,7 +71,7 @@ class Bits:
     def __len__(self) -> int:
         return len(self.words)
 
-    def __getitem__(self, rows: Any) -> "Bits":
+    def __getitem__(self, rows: Any) -> Bits:
         if isinstance(rows, tuple):
             raise IndexError("packed bits can be indexed by row only; use unpack() for columns")
         if rows is None or np.ndim(rows) > 1:

@@ -7,7 +7,7 @@
 import json
 import math
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,7 +28,7 @@ _WORTH_A_THREAD = 300_000  # nanoseconds
 _CACHE_BYTES = 16 << 20
 _TYPICAL_ANSWER = 16  # points within a radius
 
-Work: TypeAlias = dict[str, float]
+type Work = dict[str, float]
 
 
 class Request(NamedTuple):
@@ -43,13 +43,13 @@ class Request(NamedTuple):
     threads: int
 
     @staticmethod
-    def of(batch: int, points: np.ndarray, metric: Metric, k: int) -> "Request":
+    def of(batch: int, points: np.ndarray, metric: Metric, k: int) -> Request:
         count, width = points.shape
         return Request(
             _rounded(batch), _rounded(count), width, points.dtype, metric, k, thread_count()
         )
 
-    def like(self, batch: int, k: int, count: int = 0) -> "Request":
+    def like(self, batch: int, k: int, count: int = 0) -> Request:
         count = _rounded(count or self.point_count)
         return Request(
             _rounded(batch), count, self.width, self.dtype, self.metric, k, thread_count()

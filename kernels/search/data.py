@@ -126,7 +126,7 @@ class Space(NamedTuple):
     extended: bool = False
 
     @staticmethod
-    def of(metric: str, given: Any) -> "Space":
+    def of(metric: str, given: Any) -> Space:
         chosen = METRICS[name := metric_name(metric)]
         binary = isinstance(given, Bits) or given.dtype == bool
         bits = chosen.needs_bits or (binary and chosen.on_bits is not None)
@@ -143,7 +143,7 @@ class Space(NamedTuple):
     def distance_type(self) -> type:
         return np.int32 if self.name == "hamming" else np.float64
 
-    def including(self, name: str, given: Any) -> "Space":
+    def including(self, name: str, given: Any) -> Space:
         """The space in which both this one's rows and `given` lose nothing."""
         if given.shape[1] != self.width:
             may_be_packed = self.bits and given.shape[1] == -(-self.width // 8)

@@ -30,7 +30,7 @@ _ENTRIES_AT_ONCE = 1 << 16
 _NONE = np.empty(0, np.int64)
 
 # Tells which two rows the distances at some places, counted flat, lie between.
-PairsAt = Callable[[Array], tuple[Array, Array]]
+type PairsAt = Callable[[Array], tuple[Array, Array]]
 
 
 def exceeds_float64(matrix: Array) -> bool:

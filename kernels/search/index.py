@@ -33,7 +33,7 @@ from kernels.search.strategies.tiled import Tiled
 # Added points wait for the next search, unless they are this many, and as many as all others.
 _FEW_POINTS = 4096
 
-_indexes: "WeakSet[Index]" = WeakSet()
+_indexes: WeakSet[Index] = WeakSet()
 
 
 def _renew_locks() -> None:

@@ -34,7 +34,7 @@ class MappedFile:
         self._first_state = self._state()
 
     @staticmethod
-    def behind(array: Any) -> "MappedFile | None":
+    def behind(array: Any) -> MappedFile | None:
         """None unless `array` is a read-only map of a file that can still be opened."""
         while isinstance(array, np.ndarray) and not isinstance(array, np.memmap):
             array = array.base

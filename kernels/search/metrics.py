@@ -72,8 +72,8 @@ class Metric:
     unit_rows: bool = False  # whether rows are scaled to length 1 first
     is_product: bool = False  # then there is no norm, and scores have either sign
     needs_bits: bool = False
-    on_bits: "Metric | None" = None  # the same metric, as one on packed bits
-    extended: "Metric | None" = None  # the same metric, as one on extended rows
+    on_bits: Metric | None = None  # the same metric, as one on packed bits
+    extended: Metric | None = None  # the same metric, as one on extended rows
 
     @property
     def is_tuned(self) -> bool:

@@ -25,7 +25,7 @@ class Rows(NamedTuple):
     scales: Array = np.empty(0)  # 1 / length, or 0 for a row of zeros
     whole_norms: Array = np.empty(0, np.int32)  # the squared length of whole numbers; else -1
 
-    def part(self, rows: slice | Array) -> "Rows":
+    def part(self, rows: slice | Array) -> Rows:
         if isinstance(rows, slice) and rows == slice(0, len(self.values)):
             return self
         values = self.values[rows] if isinstance(rows, slice) else self.values.take(rows, 0)
@@ -34,7 +34,7 @@ class Rows(NamedTuple):
             return Rows(values)
         return Rows(values, self.scales[rows], self.whole_norms[rows])
 
-    def sample(self, count: int, offset: float = 0.0) -> "Rows":
+    def sample(self, count: int, offset: float = 0.0) -> Rows:
         """Up to `count` rows, spread so that no period in the data lines up with them."""
         total = len(self.values)
         if total <= count:

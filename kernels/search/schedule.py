@@ -1,6 +1,6 @@
 """Sharing a search among threads: blocks of queries, or spans of points if queries are few."""
 
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from kernels.runtime.arrays import Array
 from kernels.runtime.errors import InputError
@@ -16,8 +16,6 @@ from kernels.tiles.panels import BLOCK_BYTES
 
 _FEW_QUERIES, _LEAST_BLOCK = 48, 96
 _MOST_RESULTS = 1 << 16  # that one task holds and sorts
-
-AnyCollector = TypeVar("AnyCollector", bound=Collector)
 
 
 class Source(NamedTuple):
@@ -67,7 +65,7 @@ def schedule(queries: Rows, sources: list[Source], k: int, keep_order: bool = Fa
     return [Task(block if order is None else order[block], whole) for block in blocks]
 
 
-def collect(
+def collect[AnyCollector: Collector](
     collector: AnyCollector, queries: Rows, task: Task, name: str = "points"
 ) -> AnyCollector:
     """Run a task for its `queries`. Errors call the points by `name`."""

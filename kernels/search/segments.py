@@ -41,7 +41,7 @@ class Segment:
             return Bits(self.points.values, self.space.width)
         return self.points.values if self.original is None else self.original
 
-    def suiting(self, queries: Rows, space: Space) -> "Segment":
+    def suiting(self, queries: Rows, space: Space) -> Segment:
         """Itself, or the same points in a form that these queries can be cast to."""
         if space != self.space:
             return self._twin(space, widened=False).suiting(queries, space)
@@ -53,7 +53,7 @@ class Segment:
             return self
         return self._twin(space, widened=True)
 
-    def _twin(self, space: Space, widened: bool) -> "Segment":
+    def _twin(self, space: Space, widened: bool) -> Segment:
         if widened:
             points = self.points._replace(values=frozen(self.points.values, np.float32))
         else:

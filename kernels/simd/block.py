@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 from llvmlite import ir
 from numba import types
@@ -12,7 +12,7 @@ from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import models, register_model
 
 # A block exists only inside compiled code; for annotations it is opaque.
-Block: TypeAlias = Any
+type Block = Any
 
 I32 = ir.IntType(32)
 
@@ -29,7 +29,7 @@ class BlockType(types.Type):
         self.pieces = lanes // self.piece_lanes
         super().__init__(f"Block({dtype}, {rows}, {lanes})")
 
-    def of(self, dtype: Any) -> "BlockType":
+    def of(self, dtype: Any) -> BlockType:
         return BlockType(dtype, self.rows, self.lanes)
 
 

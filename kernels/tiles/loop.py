@@ -39,7 +39,7 @@ class Sink(NamedTuple):
     callback: Callback
 
     @staticmethod
-    def of(function: Any, state: Any, queries: Queries, micro_kernel: MicroKernel) -> "Sink":
+    def of(function: Any, state: Any, queries: Queries, micro_kernel: MicroKernel) -> Sink:
         """`function` gets `(limits, state)`. Until it lowers them, every tile reaches it."""
         dtype = micro_kernel.score_type
         limits: Array = np.empty(len(queries.words), dtype)

@@ -39,7 +39,7 @@ class Words(NamedTuple):
     flips: int = 0  # bits to flip in each word
 
     @staticmethod
-    def of(values: Array, micro_kernel: MicroKernel) -> "Words":
+    def of(values: Array, micro_kernel: MicroKernel) -> Words:
         """Rows as they are, in the micro-kernel's words. They are copied only if they must be."""
         if micro_kernel.word_type != np.int32:
             values = values.astype(micro_kernel.word_type, copy=False)
@@ -62,7 +62,7 @@ class Queries(NamedTuple):
     terms: Array
 
     @staticmethod
-    def of(codes: Words, micro_kernel: MicroKernel) -> "Queries":
+    def of(codes: Words, micro_kernel: MicroKernel) -> Queries:
         words = frozen(codes.words ^ codes.flips) if codes.flips else codes.words
         terms = np.zeros(len(words), words.dtype)
         if micro_kernel.query_term:
@@ -78,7 +78,7 @@ class Panels(NamedTuple):
     ahead: int = 0  # the panel to prefetch is so many further on; 0 for none
 
     @staticmethod
-    def room_for(source: Words, count: int | None = None) -> "Panels":
+    def room_for(source: Words, count: int | None = None) -> Panels:
         """For `count` rows like those of `source`; or else to stream it on one thread."""
         width, dtype = source.words.shape[1], source.words.dtype
         run = max(1, _RUN_BYTES // (LANES * width * dtype.itemsize))
@@ -86,7 +86,7 @@ class Panels(NamedTuple):
         words = aligned_empty((panels, width, LANES), dtype)
         return Panels(words, np.empty((panels, LANES), dtype), run, source, run)
 
-    def in_one_run(self, count: int) -> "Panels":
+    def in_one_run(self, count: int) -> Panels:
         """So that each tile of queries meets `count` panels before the next tile meets any."""
         is_streamed = len(self.source.words) and count > len(self.words)
         room = Panels.room_for(self.source, count * LANES) if is_streamed else self

@@ -4,13 +4,13 @@ Kernels cannot allocate. So a task that runs out of room goes on counting, and i
 the room that it needs, once all counts together are known to fit in memory.
 """
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from kernels.jit import inline, kernel
 from kernels.runtime.arrays import Array
-from kernels.runtime.lazy import lazy
 from kernels.runtime.parallel import Progress, run_all, run_with_progress, split
 from kernels.runtime.resources import spare_bytes
 from kernels.search.collectors.collector import Collector
@@ -34,7 +34,7 @@ class Pairs(NamedTuple):
     def at(self, places: Array) -> tuple[Array, Array]:
         return self.queries[places], self.points[places]
 
-    def without(self, queries: Array) -> "Pairs":
+    def without(self, queries: Array) -> Pairs:
         kept = ~np.isin(self.queries, queries)
         return Pairs(*(field[kept] for field in self))
 
@@ -84,7 +84,7 @@ class Budget:
         self._counts: list[int] = []
         self._densest = 0.0
 
-    @lazy
+    @cached_property
     def _most(self) -> int:
         return spare_bytes() // _PAIR_BYTES
 

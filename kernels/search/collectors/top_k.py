@@ -1,10 +1,11 @@
 """The k nearest points of each query."""
 
+from functools import cached_property
+
 import numpy as np
 
 from kernels.jit import inline, kernel
 from kernels.runtime.arrays import Array
-from kernels.runtime.lazy import lazy
 from kernels.runtime.parallel import Progress, run_with_progress
 from kernels.search.collectors.collector import FINISH, GUESS, PEEK, Collector
 from kernels.search.metrics import Metric
@@ -13,7 +14,7 @@ from kernels.search.schedule import Source, Task, collect, schedule
 from kernels.search.selection.ordering import SHORT, put_in_order
 from kernels.search.selection.shortlist import Shortlist, add, cut_back, new_shortlist
 
-Ranking = tuple[Array, Array]  # scores and indices; NaN scores fill the rows that lack k points
+type Ranking = tuple[Array, Array]  # scores and indices; NaN scores fill rows that lack k points
 
 
 @inline
@@ -64,7 +65,7 @@ class TopK(Collector):
             # Just above, since the points that set them may come later, and so lose ties.
             self.kept.limits[:], self._has_ceilings = np.nextafter(ceilings, np.inf), True
 
-    @lazy
+    @cached_property
     def kept(self) -> Shortlist:
         return new_shortlist(self._count, self.k, np.float64, max(5 * self.k // 2, SHORT // 2))
 
@@ -73,7 +74,7 @@ class TopK(Collector):
         points = members.take(rows) if len(members) else rows
         self._rankings.append((scores, points + first if first else points))
 
-    def search(self, queries: Rows, task: Task) -> "TopK":
+    def search(self, queries: Rows, task: Task) -> TopK:
         """A query that a guessed limit has left short of k points is searched again, without."""
         self.may_guess = True
         collect(self, queries, task)

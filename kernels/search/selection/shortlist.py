@@ -47,7 +47,7 @@ class Seeding(NamedTuple):
     available: int  # whole runs
 
     @staticmethod
-    def of(count: int, k: int, lanes: int, hit_cost: float) -> "Seeding":
+    def of(count: int, k: int, lanes: int, hit_cost: float) -> Seeding:
         """`hit_cost` is that of an entry that passes the limit, in units of looking at one."""
         groups, runs = -(-2 * k // lanes), count // lanes
         # Every doubling of the sample spares about k hits.

@@ -187,7 +187,7 @@ class BitPlanes(Strategy):
         return IN_ORDER
 
     @classmethod
-    def build(cls, points: Rows, request: Request) -> "BitPlanes":
+    def build(cls, points: Rows, request: Request) -> BitPlanes:
         words, (count, width) = points.values, points.values.shape
         counted = run_all(
             lambda part: Queries.of(Words(words[part]), HAMMING).terms, split(count, width / 4 + 10)

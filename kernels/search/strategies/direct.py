@@ -4,7 +4,7 @@ The sums also show NaN and infinity, so few queries read the points once, not tw
 """
 
 from functools import cache
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -34,7 +34,7 @@ from kernels.simd.squares import totals_of_rows
 
 _AHEAD_BYTES = 4096
 
-_Two: TypeAlias = tuple[Block, Block]
+type _Two = tuple[Block, Block]
 
 
 @macro

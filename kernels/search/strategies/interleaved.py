@@ -8,13 +8,13 @@ With few points most scores are hits, and a shortlist pays for each by itself. H
 A hit is carried through them, swapping wherever it is better, for a register of queries at once.
 """
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from kernels.jit import inline, kernel
 from kernels.runtime.arrays import Array, aligned_empty, largest
-from kernels.runtime.lazy import lazy
 from kernels.search import costs
 from kernels.search.collectors.collector import Collector
 from kernels.search.costs import Cost, Request
@@ -82,7 +82,7 @@ class Interleaved(Tiled):
         packing = costs.packing(request.point_count + batch, words * registers)
         return plain._replace(scanning=own | packing | costs.tiling(swapped, micro_kernel, words))
 
-    @lazy
+    @cached_property
     def _as_queries(self) -> Queries:
         assert isinstance(self.codes, Words)
         return Queries.of(self.codes, self.micro_kernel)

@@ -39,7 +39,7 @@ class Minima(NamedTuple):
     rank: int  # r
 
     @staticmethod
-    def of(rank: int, panels: int, dtype: type) -> "Minima":
+    def of(rank: int, panels: int, dtype: type) -> Minima:
         size = min(-(-2 * rank // LANES), panels) * LANES + SPARE
         return Minima(np.empty(size, dtype), np.arange(size), rank)
 

@@ -37,9 +37,9 @@ class Problem(NamedTuple):
 
 
 class Plan(NamedTuple):
-    strategy: type["Strategy"]
+    strategy: type[Strategy]
     cost: Callable[[Request], Cost]
-    build: Callable[[], "Strategy"]
+    build: Callable[[], Strategy]
     finding: str = ""  # what a trial on the data showed
 
     @property
@@ -84,7 +84,7 @@ class Strategy(ABC):
         return Plan(cls, cls.cost, partial(cls.build, problem.points, problem.request))
 
     @classmethod
-    def build(cls, points: Rows, request: Request) -> "Strategy":
+    def build(cls, points: Rows, request: Request) -> Strategy:
         return cls(points, request.metric)
 
     @abstractmethod

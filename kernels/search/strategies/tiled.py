@@ -60,7 +60,7 @@ class Tiled(Strategy):
         return Cost(costs.checking(request) | copied, scanning)
 
     @classmethod
-    def build(cls, points: Rows, request: Request) -> "Tiled":
+    def build(cls, points: Rows, request: Request) -> Tiled:
         micro_kernel = final_kernel(request)[0]
         return cls(points, request.metric, micro_kernel, Words.of(points.values, micro_kernel))
 

@@ -37,7 +37,7 @@ class Cuda(Strategy):
         return Cost({}, {})
 
     @classmethod
-    def build(cls, points: Rows, request: Request) -> "Cuda":
+    def build(cls, points: Rows, request: Request) -> Cuda:
         """Only the card keeps the points."""
         card = Card(points.values, bits=request.metric.integer_kernel is HAMMING)
         none = Rows(np.empty((0, request.width), np.uint8))

@@ -81,7 +81,7 @@ class ByLength(Int8):
         return super().measure(problem, quantizer) | {"visited": _visited(Trial.of(problem))}
 
     @classmethod
-    def build_with(cls, quantizer: Quantizer, points: Rows, request: Request) -> "ByLength":
+    def build_with(cls, quantizer: Quantizer, points: Rows, request: Request) -> ByLength:
         codes = quantizer.encode_all(points, points).words
         lengths = _lengths(codes)
         rows = np.argsort(-lengths)

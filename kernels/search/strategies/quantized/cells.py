@@ -260,7 +260,7 @@ class Cells(Projected):
         return super().measure(problem, quantizer) | {"bordering": float(bordering)}
 
     @classmethod
-    def build_with(cls, quantizer: Quantizer, points: Rows, request: Request) -> "Cells":
+    def build_with(cls, quantizer: Quantizer, points: Rows, request: Request) -> Cells:
         count = _cell_count(request.point_count, request.batch)
         codes = quantizer.encode_all(points, points)
         centres = _fit_centres(codes.words, count)

@@ -12,14 +12,13 @@ Twice that margin also covers the rounding of z_q itself.
 
 import itertools
 import math
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from kernels.jit import inline, kernel
 from kernels.runtime.arrays import Array, aligned_zeros, round_up
-from kernels.runtime.lazy import lazy
 from kernels.search import costs
 from kernels.search.collectors.collector import Collector
 from kernels.search.collectors.rescoring import own_distance
@@ -150,7 +149,7 @@ class FewPoints(Float32):
         scanning = own | costs.rescoring(request, 1.2 * k - 0.2)
         return Cost(plain.building | laying_out, scanning)
 
-    @lazy
+    @cached_property
     def _centred(self) -> tuple[Quantizer, _Points]:
         quantizer = fitting.in_floats(self.points, self.metric)
         z, (count, width) = quantizer.floats(self.points)[0], self.points.values.shape

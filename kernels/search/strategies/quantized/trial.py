@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from kernels.runtime.arrays import Array
-from kernels.runtime.lazy import lazy
 from kernels.search.casting import cast
 from kernels.search.collectors.top_k import nearest
 from kernels.search.costs import Request, Work
@@ -53,13 +53,13 @@ class Trial:
         self._outcomes: dict[Quantizer, _Outcome] = {}
 
     @staticmethod
-    def of(problem: Problem) -> "Trial":
+    def of(problem: Problem) -> Trial:
         """One for all strategies."""
         if Trial not in problem.findings:
             problem.findings[Trial] = Trial(problem)
         return problem.findings[Trial]
 
-    @lazy
+    @cached_property
     def directions(self) -> float:
         """Roughly how many hold the variance."""
         return fitting.directions(self.in_floats.floats(self.points.sample(96))[0])
@@ -69,17 +69,17 @@ class Trial:
         """Whether the variance lies in far fewer directions than there are columns."""
         return self._is_forced or self.directions <= self._request.width / 2
 
-    @lazy
+    @cached_property
     def in_bytes(self) -> Quantizer:
         return fitting.in_bytes(self.in_floats, self._queries, self.points)
 
-    @lazy
+    @cached_property
     def projected_widths(self) -> list[int]:
         """Far fewer components than the variance has directions would exclude little."""
         widths = fitting.projected_widths(self._request.width) if self.is_compact else []
         return [width for width in widths if self._is_forced or width >= 0.75 * self.directions]
 
-    @lazy
+    @cached_property
     def _more(self) -> Iterator[Quantizer]:
         widths = self.projected_widths
         return fitting.projections(self.in_floats, self.points, widths, always=self._is_forced)
@@ -91,15 +91,15 @@ class Trial:
             self._projected.append(fitting.in_bytes(quantizer, self._queries, self.points))
             yield self._projected[-1]
 
-    @lazy
+    @cached_property
     def probes(self) -> Rows:
         return self._queries.sample(min(_MOST_PROBES, 6 + 6 * (self._request.batch // 1000)), 0.1)
 
-    @lazy
+    @cached_property
     def _searched(self) -> Quantized:
         return Quantized.encoded(self.points.sample(_searched_rows(self._request)), self.in_bytes)
 
-    @lazy
+    @cached_property
     def _reaches(self) -> tuple[Array, float]:
         """How far each probe's neighbours lie in a sample, and what a share of points so near is
         worth in survivors."""

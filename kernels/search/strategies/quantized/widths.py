@@ -56,7 +56,7 @@ class Float32(Quantized):
         return Cost(costs.checking(request), {"quantized call": 1} | scanning)
 
     @classmethod
-    def build(cls, points: Rows, request: Request) -> "Float32":
+    def build(cls, points: Rows, request: Request) -> Float32:
         quantizer = fitting.in_floats(points, request.metric, as_stored=cls.is_light(request))
         if not cls.is_light(request):
             return cls.encoded(points, quantizer)
@@ -98,7 +98,7 @@ class Int16(Quantized):
         )
 
     @classmethod
-    def build(cls, points: Rows, request: Request) -> "Int16":
+    def build(cls, points: Rows, request: Request) -> Int16:
         return cls.encoded(points, fitting.in_int16(fitting.in_floats(points, request.metric)))
 
 
@@ -153,7 +153,7 @@ class Int8(Quantized):
         return {"survivors": Trial.of(problem).survivors(quantizer)}
 
     @classmethod
-    def build_with(cls, quantizer: Quantizer, points: Rows, request: Request) -> "Int8":
+    def build_with(cls, quantizer: Quantizer, points: Rows, request: Request) -> Int8:
         return cls.encoded(points, quantizer)
 
 
