@@ -146,5 +146,6 @@ import sys, kernels
 sys.stderr.isatty, kernels.runtime.waiting._PATIENCE = lambda: True, 0.02
 kernels.vote([[1]])
 """
-    first, second = (python("-c", script, NUMBA_CACHE_DIR=tmp_path).stderr for _ in range(2))
+    settings = {"NUMBA_CACHE_DIR": tmp_path, "DIGITBENCH_QUIET": ""}
+    first, second = (python("-c", script, **settings).stderr for _ in range(2))
     assert "compiling kernels" in first and not second
