@@ -14,6 +14,7 @@ from benchmarks.jobs.data import query_and_point_rows
 _SCIPY_NAMES = {"manhattan": "cityblock", "hamming": "cityblock"}
 NORMS = {"euclidean": 2, "manhattan": 1, "hamming": 1, "chebyshev": np.inf}
 _ENTRIES_AT_ONCE = 1 << 22
+_TREE_COLUMNS = 4  # a product of so few would take a hundred times as long
 _FLOAT32_SUM = 1e-6  # its error, relative to its terms
 
 
@@ -93,7 +94,11 @@ def true_matrix(case: Search) -> Array:
 
 
 def _true_nearest(case: Search) -> Array:
-    """All k least distances. A float64 product picks the points; bits need only float32."""
+    """All k least distances. A float64 tree or product picks the points; bits need only float32."""
+    from scipy.spatial import KDTree
+
+    if case.metric == "euclidean" and case.points.shape[1] <= _TREE_COLUMNS:
+        return KDTree(case.points).query(case.queries, range(1, case.k + 1), workers=-1)[0]
     if case.metric in ("manhattan", "chebyshev"):
         return np.sort(true_matrix(case))[:, : case.k].copy()
     dtype = np.float32 if case.bits else np.float64
