@@ -103,7 +103,8 @@ def packed(
         part = Panels(panels.words[first:], panels.terms[first:], len(visits), codes_of(rows))
         tile_loop(micro_kernel)(nobody, part, visits, nowhere)
 
-    run_all(pack, split(count, cost + 20, LANES, most=max(1, int(BLOCK_BYTES / cost))))
+    # With shorter tasks, threads would queue for the Python between their kernels.
+    run_all(pack, split(count, cost + 20, LANES, most=max(1, int(2 * BLOCK_BYTES / cost))))
     return panels
 
 
