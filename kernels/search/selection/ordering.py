@@ -164,7 +164,9 @@ def carry_through(
     for place in range(len(values)):
         old, old_index = load(values, (place, lane), new), load(indices, (place, lane), new)
         ahead = scores < old
-        store(values, (place, lane), where(ahead, new, old))
-        store(indices, (place, lane), where(ahead, new_index, old_index))
-        new, new_index = where(ahead, old, new), where(ahead, old_index, new_index)
+        leaving = where(ahead, old_index, new_index)
+        # Storing a `where` would become a masked store, which is very slow on AMD's older cores.
+        store(values, (place, lane), minimum(new, old))
+        store(indices, (place, lane), old_index + new_index - leaving)
+        new, new_index = where(ahead, old, new), leaving
     return new, new_index

@@ -154,7 +154,7 @@ class Direct(Exhaustive):
 
     @property
     def pair_cost(self) -> float:
-        return 0.3 + self.points.values.strides[0] / 48
+        return 1 + self.points.values.strides[0] / 48
 
     def scan(self, queries: Rows, span: slice, collector: Collector) -> None:
         if len(self) < 8:
