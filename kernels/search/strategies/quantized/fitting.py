@@ -140,7 +140,9 @@ def projections(
     plain: Quantizer, points: Rows, widths: list[int], always: bool
 ) -> Iterator[Quantizer]:
     """Ever more principal components, if those hold most of the variance or `always`."""
-    sample, random = centred_sample(plain, points, 2048), np.random.default_rng(0)
+    # Fitting takes four products, on one thread, where projecting the points takes one.
+    sample = centred_sample(plain, points, min(max(len(points.values) // 8, 512), 2048))
+    random = np.random.default_rng(0)
     axes, hold_most = principal_axes(sample, widths[-1], 0 if always else 0.5)
     for width in widths if hold_most else []:
         # A random rotation evens out the columns' ranges, so that one byte scale suits them all.
