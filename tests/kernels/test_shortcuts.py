@@ -5,8 +5,13 @@ import pytest
 
 import kernels
 from kernels.search.collectors import top_k
+from kernels.search.costs import Request
+from kernels.search.metrics import METRICS
+from kernels.search.rows import Rows
 from kernels.search.selection.ordering import SHORT, SPARE, put_in_order
 from kernels.search.strategies import seeds
+from kernels.search.strategies.quantized.trial import Trial
+from kernels.search.strategies.strategy import Problem
 from tests.kernels import naive
 from tests.kernels.test_strategies import ATTACKS, first, low_rank, strategies_for
 
@@ -84,3 +89,13 @@ def test_pairs_that_float32_cannot_tell_apart_are_sorted(count):
     expected = sorted(zip(values[:count], indices, strict=False))
     kernels.jit.kernel(lambda v, i, n: put_in_order(v, i, n, 0, n))(values, indices, count)
     assert list(zip(values[:count], indices, strict=False)) == expected
+
+
+def test_fewer_queries_fit_fewer_components():
+    def most_components(batch):
+        request = Request.of(batch, points, METRICS["euclidean"], 3)
+        problem = Problem(request, Rows(points), Rows(points), is_forced=False, findings={})
+        return max(Trial(problem).projected_widths, default=0)
+
+    points = (np.random.default_rng(0).normal(size=(4000, 600)) / np.arange(1, 601)).astype("f4")
+    assert most_components(10) < most_components(1000) < most_components(100_000)

@@ -10,12 +10,12 @@ import numpy as np
 from kernels.runtime.arrays import Array
 from kernels.search.casting import cast
 from kernels.search.collectors.top_k import nearest
-from kernels.search.costs import Request, Work
+from kernels.search.costs import Request, Work, seconds, tiling
 from kernels.search.rows import Rows
 from kernels.search.schedule import Source
 from kernels.search.strategies.quantized import fitting
 from kernels.search.strategies.quantized.quantizers import Quantizer
-from kernels.search.strategies.quantized.scan import Quantized
+from kernels.search.strategies.quantized.scan import Quantized, encoding
 from kernels.search.strategies.strategy import Problem
 from kernels.tiles.loop import fill_scores
 from kernels.tiles.panels import Panels
@@ -73,11 +73,18 @@ class Trial:
     def in_bytes(self) -> Quantizer:
         return fitting.in_bytes(self.in_floats, self._queries, self.points)
 
+    def _may_pay(self, components: int) -> bool:
+        """Far fewer than the variance has directions would exclude little. And projecting on them
+        has to take less than scanning whole codes would."""
+        request = self._request
+        projecting = encoding(request, request.point_count + request.batch, components)
+        scanning = tiling(request, request.metric.byte_code_kernel, request.width / 4)
+        return components >= 0.75 * self.directions and seconds(projecting) < seconds(scanning)
+
     @cached_property
     def projected_widths(self) -> list[int]:
-        """Far fewer components than the variance has directions would exclude little."""
         widths = fitting.projected_widths(self._request.width) if self.is_compact else []
-        return [width for width in widths if self._is_forced or width >= 0.75 * self.directions]
+        return [width for width in widths if self._is_forced or self._may_pay(width)]
 
     @cached_property
     def _more(self) -> Iterator[Quantizer]:
