@@ -171,6 +171,12 @@ def panorama_search(case: Search) -> Call:
     )
 
 
+def _multiplies_bytes(torch: Any) -> bool:
+    """On x86 without VNNI its int8 product is a plain loop, and one trial would take minutes."""
+    cpu = torch.cpu.get_capabilities()
+    return bool(cpu["architecture"] != "x86_64" or cpu["avx512_vnni"] or cpu["avx_vnni"])
+
+
 def _torch_search(case: Search, product: str, entries: int) -> Call:
     import torch
 
@@ -216,7 +222,8 @@ def torch_search(case: Search) -> Settings:
     products = ["default"]
     if case.metric not in ("manhattan", "chebyshev") and case.points.itemsize < 8:
         products += ["oneDNN"] * torch.backends.mkldnn.is_available()
-        products += ["int8"] * (case.metric == "euclidean" and case.points.itemsize == 1)
+        are_bytes = case.metric == "euclidean" and case.points.itemsize == 1
+        products += ["int8"] * (are_bytes and _multiplies_bytes(torch))
     # The smaller chunks of scores stay in cache; the larger repay packing wide points.
     sizes = {min(size, len(case.queries) * len(case.points)) for size in (6_000_000, 48_000_000)}
     return {
