@@ -54,12 +54,12 @@ def test_no_place_for_a_cache(python, answer, tmp_path):
 
 def test_editing_a_helper_in_another_file_recompiles(python, tmp_path):
     shutil.copytree(Path(kernels.__file__).parent, tmp_path / "kernels")
-    script = "import kernels; print(kernels.top_k([[5.0] * 40 + [1.0]], 1)[0])"
+    script = "import kernels; print(kernels.top_k([[5.0] * 40 + [1.0]], 1)[1])"
     options = {"cwd": tmp_path, "NUMBA_CACHE_DIR": tmp_path / "cache"}
-    assert python("-c", script, **options).stdout == "[[1.]]\n"
+    assert python("-c", script, **options).stdout == "[[40]]\n"
     helper = tmp_path / "kernels" / "simd" / "arithmetic.py"
     helper.write_text(helper.read_text().replace('"lt": "<"', '"lt": ">"'))
-    assert python("-c", script, **options).stdout == "[[5.]]\n"
+    assert python("-c", script, **options).stdout == "[[0]]\n"
 
 
 @linux_only
