@@ -1,147 +1,165 @@
-"""Time the kernels beside their peers, report on a run, or compare two."""
+"""Time kernels, yours or ours, beside their peers; report on runs; and compare them."""
 
 import os
 import signal
 import subprocess
 import sys
-from collections.abc import Sequence
-from datetime import datetime
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import kernels
-from benchmarks import compare, machine, record
-from benchmarks.cases import CASES, PRESETS, select
-from benchmarks.reporting import rows
-from benchmarks.run import run
+from benchmarks import commands, compare, faces, machine
+from benchmarks.cases import JOBS, PRESETS
+from benchmarks.explain.command import explain
+from benchmarks.measuring.rounds import ROUNDS
+from benchmarks.own.failures import Failure
+from benchmarks.own.vectors import METRICS
 from experiments.runner import cli
-from experiments.runner.outputs import Output
-from experiments.runner.timing import duration
-from kernels.runtime.errors import InputError
-from kernels.runtime.resources import usable_cpus
 from kernels.simd import target
 
-_FORMATS = {".txt": "table", ".md": "markdown", ".csv": "csv", ".html": "html", ".svg": "chart"}
-
-
-def _show_progress(entries: list[record.Measurement]) -> None:
-    times = (
-        f"{m.impl} {duration(m.seconds) if m.status == record.OK else m.status}" for m in entries
-    )
-    print(f"{entries[0].case}: {', '.join(times)}", file=sys.stderr)
-
-
-def _run(options: Any) -> int:
-    cases = select(options.preset, options.filter)
-    if not cases:
-        others = [
-            name for name in PRESETS if name != options.preset and select(name, options.filter)
-        ]
-        hint = f"; try --preset {' or '.join(others)}" * bool(others)
-        raise InputError(f"no case of the {options.preset} preset matches {options.filter!r}{hint}")
-    cases = [case for case in cases if not options.impl or set(options.impl) & set(case.impls)]
-    if not cases:
-        raise InputError(f"none of these cases has a version named {' or '.join(options.impl)}")
-    if max(options.threads) > (cpus := usable_cpus()):
-        raise InputError(f"only {cpus} CPUs are available, not {max(options.threads)}")
-    options.threads = sorted(set(options.threads))
-    path = options.output or Path(
-        "results", f"{datetime.now():%Y-%m-%d-%H%M%S}-{options.preset}.json"
-    )
-    if path.exists():
-        raise InputError(f"{path} exists; results are never overwritten")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    print(f"Timing {len(cases)} case{'s' * (len(cases) > 1)} into {path}", file=sys.stderr)
-    finished = run(cases, options, path, _show_progress)
-    print(rows.as_text(finished))
-    return int(any(m.status in (record.WRONG, record.FAILED) for m in finished.measurements))
-
-
-def _rendered(loaded: record.Record, kind: str) -> str:
-    if kind in ("html", "chart"):
-        from benchmarks.reporting import page
-
-        return page.as_html(loaded) if kind == "html" else page.as_chart(loaded)
-    return {"table": rows.as_text, "markdown": rows.as_markdown, "csv": rows.as_csv}[kind](loaded)
-
-
-def _report(options: Any) -> int:
-    loaded, path = record.load(options.file), options.output
-    if not path:
-        print(_rendered(loaded, options.format or "table").rstrip("\n"))
-        return 0
-    kind = options.format or _FORMATS.get(path.suffix.lower())
-    if not kind:
-        raise InputError(f"{path} must end in one of {', '.join(_FORMATS)}, or give --format")
-    output = Output(path, f"{kind} report", options.force, rows.is_csv if kind == "csv" else None)
-    output.check(options.file)
-    output.write(_rendered(loaded, kind).encode(errors="replace"))
-    return 0
-
-
-def _compare(options: Any) -> int:
-    old, new = record.load(options.before), record.load(options.after)
-    found, warnings = compare.changes(old, new, options.threshold), compare.warnings(old, new)
-    if all(compare.MISSING in (change.before.status, change.after.status) for change in found):
-        raise InputError(" ".join(["the files have no measurement in common.", *warnings]))
-    regressions = sum(change.is_regression for change in found)
-    undecided = sum(change.is_undecided for change in found)
-    totals = f"Regressions: {regressions}", f"Could not be compared: {undecided}"
-    print(compare.as_text(found), "", *warnings, *totals, sep="\n")
-    return int(options.fail_on_regression and regressions + undecided > 0)
+_COUNT, _SECONDS = cli.number(int, 1), cli.number(float, 0, 1e6)
+_SEVERAL: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
+_FILES: dict[str, Any] = _SEVERAL | {"type": Path, "metavar": "FILE"}
+_FLAGS: dict[str, dict[str, Any]] = {
+    "--filter -k": {"default": "", "metavar": "TEXT", "help": "only cases with this in their name"},
+    "--preset": {"choices": PRESETS},
+    "--with": _FILES | {"dest": "files", "help": "your versions or cases, as `new` writes them"},
+    "--data": _FILES | {"help": "search your vectors: points, and perhaps a file of queries"},
+    "--metric": {"choices": METRICS, "help": "for --data (the file's own, or euclidean)"},
+    "--impl": _SEVERAL | {"metavar": "NAME", "help": "only these versions"},
+    "--subject": {"default": "", "metavar": "NAME", "help": "the version that the ratios are of"},
+    "--threads": {
+        "type": _COUNT,
+        "nargs": "+",
+        "default": [kernels.thread_count()],
+        "metavar": "N",
+    },
+    "--timeout": {
+        "type": cli.number(float, 1e-3, 1e6),
+        "default": 600,
+        "help": "seconds for any one step (600)",
+    },
+    "--avx2": {"action": "store_true", "help": "hold every library to AVX2, as on most laptops"},
+    "--format": {"choices": commands.TEXT_FORMATS, "default": "table"},
+    "--fail-on-regression": {
+        "action": "store_true",
+        "help": "exit with status 1 on one, or if something could not be compared",
+    },
+}
+_CHOOSING = "--filter -k", "--preset", "--with", "--data", "--metric"
+_TIMING = "--threads", "--timeout", "--avx2"
+_GATING = "--format", "--fail-on-regression"
 
 
 def _parser() -> cli.Parser:
-    parser = cli.Parser(prog="python -m benchmarks", description=__doc__)
-    commands, count = parser.add_subparsers(required=True, metavar="COMMAND"), cli.number(int, 1)
+    parser = cli.Parser(description=__doc__)
+    choices = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    def command(name: str, action: Any, summary: str) -> Any:
-        sub = commands.add_parser(name, help=summary, description=summary)
-        sub.set_defaults(action=action)
+    def command(name: str, action: Callable[[Any], int], summary: str, *flags: str) -> Any:
+        passes_on = action in (faces.pytest, faces.asv)
+        sub = choices.add_parser(
+            name, help=summary, description=summary, allow_abbrev=not passes_on
+        )
+        sub.set_defaults(action=action, passes_on=passes_on)
+        for flag in flags:
+            sub.add_argument(*flag.split()[: 1 if passes_on else 2], **_FLAGS[flag])
         return sub.add_argument
 
-    add = command("run", _run, "time cases into a new result file")
-    add("--filter", "-k", default="", metavar="TEXT", help="only cases with this in their name")
-    add("--preset", choices=PRESETS, default="standard")
-    add("--threads", type=count, nargs="+", default=[kernels.thread_count()], metavar="N")
-    add("--impl", nargs="+", choices=sorted({impl for case in CASES for impl in case.impls}))
-    add("--rounds", type=count, default=7, help="(7)")
+    add = command("new", commands.new, "write a working file to put your own kernel in")
+    add("job", metavar="JOB", help=f"`case` for a case of your own, or one of {', '.join(JOBS)}")
+    add("file", type=Path, metavar="FILE")
+
+    command("list", commands.list_cases, "show the cases", *_CHOOSING)
+
+    summary = "time cases into a new result file"
+    add = command("run", commands.run, summary, *_CHOOSING, "--impl", "--subject", *_TIMING)
+    add("--rounds", type=_COUNT, default=ROUNDS, help=f"({ROUNDS})")
     add(
-        "--timeout",
-        type=cli.number(float, 1e-3, 1e6),
-        default=600,
-        help="seconds for any one step (600)",
+        "--budget", type=_SECONDS, default=10, help="seconds to measure an unstable case again (10)"
     )
     add("--warm", action="store_true", help="use cached kernels: quicker, but no compile times")
-    add("--avx2", action="store_true", help="hold every library to AVX2, as on most laptops")
     add("--output", "-o", type=Path, help="(results/DATE-PRESET.json)")
-    add = command("report", _report, "show a result file")
-    add("file", type=Path)
-    add("--format", choices=_FORMATS.values(), help="(from the output's name, or table)")
+
+    add = command("report", commands.report, "show a result file, or several side by side")
+    add("results", type=Path, nargs="+", metavar="FILE")
+    add("--format", choices=commands.FORMATS.values(), help="(from the output's name, or table)")
     add("--output", "-o", type=Path)
     add("--force", **cli.FORCE)
-    add = command("compare", _compare, "compare two result files, ours or pytest-benchmark's")
+
+    summary = "compare two result files, ours or pytest-benchmark's"
+    add = command("compare", commands.compare_files, summary, *_GATING)
     add("before", type=Path)
     add("after", type=Path)
-    add("--threshold", type=cli.number(float, 0), default=0.15, help="the least real change (0.15)")
     add(
-        "--fail-on-regression",
-        action="store_true",
-        help="exit with status 1 on one, or if something could not be compared",
+        "--threshold",
+        type=cli.number(float, 0),
+        help=f"the least real change ({compare.THRESHOLD})",
     )
+
+    summary = "time two git revisions in turns, to see a small change"
+    add = command(
+        "between", commands.between_revisions, summary, *_CHOOSING, "--impl", *_TIMING, *_GATING
+    )
+    add("before", metavar="REV1")
+    add("after", metavar="REV2")
+    least = compare.PAIRED_THRESHOLD
+    add(
+        "--threshold",
+        type=cli.number(float, 0),
+        default=least,
+        help=f"the least real change ({least})",
+    )
+    add("--rounds", type=_COUNT, default=30, help="at most; a clear case needs 5 (30)")
+    add("--no-build", action="store_true", help="import each revision as it is checked out")
+    add("--output", "-o", type=Path, metavar="FOLDER", help="(results/DATE-between)")
+
+    summary = "say in plain words what Numba made of your functions"
+    add = command(
+        "explain",
+        explain,
+        summary,
+        "--filter -k",
+        "--preset",
+        "--data",
+        "--metric",
+        "--impl",
+        *_TIMING,
+    )
+    add("files", type=Path, nargs=1, metavar="FILE", help="as `new` writes it, or any script")
+
+    for face, summary in ((faces.pytest, "pytest-benchmark"), (faces.asv, "asv")):
+        summary = f"run cases under {summary}, which gets all other arguments"
+        command(face.__name__, face, summary, *_CHOOSING, "--impl")
     return parser
+
+
+def _held_to_avx2(arguments: Sequence[str]) -> int:
+    """In a new process, since libraries choose as they load."""
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # which ends the child too
+    variables = os.environ | machine.AVX2_ONLY | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    return subprocess.call([sys.executable, "-P", "-m", "benchmarks", *arguments], env=variables)
+
+
+def _acted(options: Any) -> int:
+    try:
+        return options.action(options)
+    except Failure as failure:  # a user's file could not be imported
+        print(failure.traceback, end="", file=sys.stderr)
+        return cli.BAD_INPUT
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     given, parser = sys.argv[1:] if arguments is None else arguments, _parser()
-    options = parser.parse_args(given)
+    options, others = parser.parse_known_args(given)
+    if others and not options.passes_on:
+        parser.error(f"unrecognized arguments: {' '.join(others)}")
+    options.others = others
     if getattr(options, "avx2", False) and not machine.AVX2_ONLY.items() <= os.environ.items():
         if "avx2" not in target.FEATURES:
             parser.error("--avx2 needs a CPU with AVX2")
-        again = [sys.executable, "-m", "benchmarks", *given]  # libraries choose as they load
-        signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # which ends the child too
-        return cli.guarded(lambda: subprocess.call(again, env=os.environ | machine.AVX2_ONLY))
-    return cli.guarded(lambda: options.action(options))
+        return cli.guarded(lambda: _held_to_avx2(given))
+    return cli.guarded(lambda: _acted(options))
 
 
 if __name__ == "__main__":

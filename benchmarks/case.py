@@ -3,15 +3,19 @@
 import ast
 import hashlib
 import inspect
-from dataclasses import dataclass
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
+
+import numpy as np
 
 from benchmarks import jobs
-from benchmarks.jobs import Call, Estimate, Job, Skip
-from benchmarks.tuning import quickest_right
+from benchmarks.jobs import Array, Estimate, Job, Skip
+from benchmarks.measuring.tuning import Trial, quickest_right
 
 _DOCUMENTED = ast.Module, ast.ClassDef, ast.FunctionDef
 
@@ -20,16 +24,8 @@ class WrongAnswer(Exception):
     pass
 
 
-class Prepared(NamedTuple):
-    call: Call
-    inputs: Any
-    answer: Any
-    first_seconds: float
-    setting: str
-
-
 @cache
-def _bare(source: str) -> str:
+def bare(source: str) -> str:
     """The code without its comments, docstrings, type hints and layout."""
     tree = ast.parse(source)
     for node in ast.walk(tree):
@@ -42,6 +38,26 @@ def _bare(source: str) -> str:
     return ast.unparse(tree)
 
 
+def arrays_in(value: Any) -> Iterator[Array]:
+    if isinstance(value, np.ndarray):
+        yield value
+    elif isinstance(value, tuple) or hasattr(value, "__dataclass_fields__"):
+        for part in value if isinstance(value, tuple) else vars(value).values():
+            yield from arrays_in(part)
+
+
+def _checksums(arrays: list[Array]) -> list[int]:
+    return [zlib.crc32(array.tobytes()) for array in arrays]
+
+
+def _described(answer: Any) -> str:
+    if isinstance(answer, tuple):
+        return f"a tuple of {', '.join(map(_described, answer[:4]))}"
+    if hasattr(answer, "shape") and hasattr(answer, "dtype") and answer.shape:
+        return f"{answer.dtype} of shape {tuple(answer.shape)}"
+    return f"{answer!r:.40}"
+
+
 @dataclass(frozen=True)
 class Case:
     job: Job
@@ -52,32 +68,49 @@ class Case:
     settings: dict[str, Any]
     series: str = ""  # cases of one series differ only in `size`
     size: int = 0
+    files: dict[str, str] = field(
+        default_factory=dict
+    )  # by name, for each version that a user wrote
+    source: str = ""  # of a user's own case: the code that makes its inputs
 
     @property
     def name(self) -> str:
         return f"{self.job.name}: {self.label}"
 
-    @property
-    def workload(self) -> str:
-        """Changes with the settings, and with the code that makes the inputs or our own call."""
+    def matches(self, pattern: str) -> bool:
+        return pattern.lower() in self.name.lower()
+
+    def _our_source(self) -> str:
         makers = self.job.inputs, self.job.versions["numba"]
         own = {Path(inspect.getfile(getattr(maker, "func", maker))) for maker in makers}
         files = sorted({*own, Path(jobs.__file__).with_name("data.py")})
+        return "".join(bare(file.read_text("utf-8")) for file in files)
+
+    @property
+    def workload(self) -> str:
+        """Changes with the settings, and with the code that makes the inputs or our own call."""
         described = self.job.name, self.arguments, sorted(self.settings.items())
-        source = "".join(_bare(file.read_text("utf-8")) for file in files)
+        source = self.source or self._our_source()
         return hashlib.sha256(f"{described}{source}".encode()).hexdigest()[:16]
 
     def inputs(self) -> Any:
         return self.job.inputs(*self.arguments, **self.settings)
 
-    def prepare(self, impl: str, inputs: Any = None) -> Prepared:
+    def prepare(self, impl: str, inputs: Any = None) -> Trial:
         """Set the implementation up, at its best setting that gives a right answer."""
+        is_users = impl in self.files
         library = {"python": "sys", "numba-estimator": "sklearn"}.get(impl, impl.split("-")[0])
-        if not find_spec(library):
+        if not is_users and not find_spec(library):
             raise Skip(f"{library} is not installed")
         inputs = self.inputs() if inputs is None else inputs
+        watched = list(arrays_in(inputs)) if is_users else []
+        untouched, complaint = _checksums(watched), ""
 
         def is_right(answer: Any) -> bool:
+            nonlocal complaint
+            if _checksums(watched) != untouched:
+                raise WrongAnswer("it changed its inputs, so later calls would do other work")
+            complaint = f"its answer is wrong: {_described(answer)}"
             if isinstance(answer, Estimate):
                 return answer.agrees
             return self.job.is_right(inputs, answer)
@@ -85,5 +118,7 @@ class Case:
         offered = self.job.versions[impl](inputs)
         best = quickest_right(offered if isinstance(offered, dict) else {"": offered}, is_right)
         if best is None:
-            raise WrongAnswer(f"{impl} gave a wrong answer")
-        return Prepared(best.call, inputs, best.answer, best.seconds, best.setting)
+            raise WrongAnswer(complaint)
+        if is_users and not is_right(best.call()):
+            raise WrongAnswer("its first answer was right and a later one wrong")
+        return best

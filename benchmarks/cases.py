@@ -71,6 +71,7 @@ for queries, width, k in ((1, 1024, 3), (500, 1024, 100), (500, 64, 3), (200, 40
         queries, 60_000, width, dtype="bits", k=k, indexed=True)
 
 # Search on bytes and floats.
+add(SEARCH, "200 x 2,000 x 32 float32, k=10", QUICK, FLAT, 200, 2000, 32, dtype="float32", k=10)
 for n in (600, 6000, 60_000):
     add(SEARCH, f"MNIST, 1,000 x {n:,}", "standard", FLAT, 1000, n, data="mnist",
         series="points, for 1,000 MNIST queries", size=n)
@@ -144,6 +145,7 @@ for dtype in ("float64", "float32"):
 add(DESCENT, "5 perceptron epochs", STANDARD, f"scipy {FRAMEWORKS}", "perceptron", "--epochs", "5")
 add(DESCENT, "10,001 Hangul steps", STANDARD, FRAMEWORKS, "softmax_hangul")
 add(TRAINING, "MNIST, 784-256-10 with Adam", FULL, "numpy torch sklearn")
+add(GRADIENT_CHECK, "20-10-5, 16 rows", "quick", REFERENCES, 16, (20, 10, 5))
 add(GRADIENT_CHECK, "784-300-10, 32 rows", STANDARD, REFERENCES, 32, data="mnist", **MLP)
 
 # Whole experiments.
@@ -220,7 +222,8 @@ add(GPU_SEARCH, "10,000 x 1,000,000 x 1,024 bits, resident", "gpu", "torch torch
 # fmt: on
 
 
-def select(preset: str, pattern: str = "") -> list[Case]:
-    return [
-        case for case in CASES if preset in case.presets and pattern.lower() in case.name.lower()
-    ]
+JOBS = {case.job.key: case.job for case in CASES if not case.job.twin_of}
+
+
+def select(preset: str, pattern: str = "", table: list[Case] = CASES) -> list[Case]:
+    return [case for case in table if preset in case.presets and case.matches(pattern)]

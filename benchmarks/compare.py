@@ -3,16 +3,17 @@
 import statistics
 from typing import NamedTuple
 
-from benchmarks.ratios import Ratio, ratio
+from benchmarks.ratios import Ratio, paired_ratio, ratio
 from benchmarks.record import FAILED, OK, SKIPPED, WRONG, Measurement, Record
+from benchmarks.stability import UNSTABLE, instability
 from experiments.runner.blas import blas_text
-from experiments.runner.report import table
-from experiments.runner.timing import duration
 
 SLOWER, BROKEN = "SLOWER", "BROKEN"
 HARMLESS = FASTER, SAME, MENDED = "faster", "within noise", "mended"
 MISSING = "missing"  # in place of the status of a measurement that a file lacks
-_MOST_DRIFT = 1.5  # a machine that has slowed by more than this excuses nothing further
+THRESHOLD, PAIRED_THRESHOLD = 0.15, 0.05
+FEWEST_PAIRED_ROUNDS = 5
+_MOST_DRIFT = 1.5  # a machine that has changed by more than this excuses nothing further
 
 
 class Change(NamedTuple):
@@ -31,19 +32,10 @@ class Change(NamedTuple):
         return not self.is_regression and self.verdict not in HARMLESS
 
 
-def _judge(before: Measurement, after: Measurement, threshold: float) -> Change:
-    if before.status != OK or after.status != OK:
-        verdict = f"{before.status}, then {after.status}"
-        if before.status not in (WRONG, FAILED) and after.status in (WRONG, FAILED):
-            verdict = BROKEN
-        elif before.status in (WRONG, FAILED) and after.status == OK:
-            verdict = MENDED
-        return Change(before, after, None, verdict)
-    change = ratio(after, before)
-    if before.workload != after.workload:
-        return Change(before, after, change, "workload differs")
-    if not change.interval:
-        return Change(before, after, change, "too few rounds")
+def _separate_verdict(
+    before: Measurement, after: Measurement, change: Ratio, threshold: float
+) -> str:
+    assert change.interval
     # Noise only ever adds time, so a real change moves the fastest call too. And it is more than
     # the machine itself changed, as a fixed loop shows that was timed between the rounds.
     fastest = min(map(min, after.rounds)) / min(map(min, before.rounds))
@@ -52,27 +44,76 @@ def _judge(before: Measurement, after: Measurement, threshold: float) -> Change:
         drift = statistics.median(before.control) / statistics.median(after.control)
     signs = change.value, fastest, change.value / drift
     if change.interval[0] > 1 and min(signs) > 1 + threshold:
-        return Change(before, after, change, SLOWER)
+        return SLOWER
     if change.interval[1] < 1 and max(signs) < 1 / (1 + threshold):
-        return Change(before, after, change, FASTER)
-    if change.value / min(max(drift, 1), _MOST_DRIFT) > (1 + threshold) ** 2:
-        return Change(before, after, change, "slower, but unsteady")
-    return Change(before, after, change, SAME)
+        return FASTER
+    excused = change.value / min(max(drift, 1 / _MOST_DRIFT), _MOST_DRIFT)
+    least = min(max(value, 1 / value) for value in (change.value, excused))
+    return SAME if least <= (1 + threshold) ** 2 else UNSTABLE
+
+
+def _paired_verdict(change: Ratio, threshold: float) -> str:
+    assert change.interval
+    low, high = change.interval
+    if low > 1 and change.value > 1 + threshold:
+        return SLOWER
+    if high < 1 and change.value < 1 / (1 + threshold):
+        return FASTER
+    return SAME if max(high, 1 / low) < (1 + threshold) ** 2 else UNSTABLE
+
+
+def is_settled(before: Measurement, after: Measurement, threshold: float) -> bool:
+    """Whether more rounds of taking turns are unlikely to change the verdict."""
+    if before.status != OK or after.status != OK or before.workload != after.workload:
+        return True
+    if len(before.rounds) < FEWEST_PAIRED_ROUNDS:
+        return False
+    low, high = paired_ratio(after, before).interval or (0, 0)
+    return not any(low < limit < high for limit in (1 + threshold, 1 / (1 + threshold)))
+
+
+def _judge(before: Measurement, after: Measurement, threshold: float, paired: bool) -> Change:
+    if before.status != OK or after.status != OK:
+        verdict = f"{before.status}, then {after.status}"
+        if before.status not in (WRONG, FAILED) and after.status in (WRONG, FAILED):
+            verdict = BROKEN
+        elif before.status in (WRONG, FAILED) and after.status == OK:
+            verdict = MENDED
+        return Change(before, after, None, verdict)
+    paired &= list(map(len, before.rounds)) == list(map(len, after.rounds))
+    change = (paired_ratio if paired else ratio)(after, before)
+    if before.workload != after.workload:
+        verdict = "workload differs"
+    elif not paired and (instability(before) or instability(after)):
+        verdict = UNSTABLE
+    elif not change.interval:
+        verdict = "too few rounds"
+    elif paired:
+        verdict = _paired_verdict(change, threshold)
+    else:
+        verdict = _separate_verdict(before, after, change, threshold)
+    return Change(before, after, change, verdict)
+
+
+def took_turns(old: Record, new: Record) -> bool:
+    return bool(old.pairing) and old.pairing == new.pairing
 
 
 def _by_key(record: Record) -> dict[tuple[str, str, int], Measurement]:
     return {(m.case, m.impl, m.threads): m for m in record.measurements}
 
 
-def changes(old: Record, new: Record, threshold: float) -> list[Change]:
+def changes(old: Record, new: Record, threshold: float | None = None) -> list[Change]:
     """One for each measurement that was made before, or that is wrong now."""
-    before, after = _by_key(old), _by_key(new)
+    before, after, paired = _by_key(old), _by_key(new), took_turns(old, new)
+    if threshold is None:
+        threshold = PAIRED_THRESHOLD if paired else THRESHOLD
     pairs = [
         [run.get(key, Measurement(*key, status=MISSING)) for run in (before, after)]
         for key in before | after
     ]
     return [
-        _judge(a, b, threshold)
+        _judge(a, b, threshold, paired)
         for a, b in pairs
         if a.status not in (SKIPPED, MISSING) or b.status in (WRONG, FAILED)
     ]
@@ -107,16 +148,3 @@ def warnings(old: Record, new: Record) -> list[str]:
     if added := _by_key(new).keys() - _by_key(old).keys():
         found.append(f"{len(added)} measurements are new, and have nothing to be compared with.")
     return found
-
-
-def as_text(found: list[Change]) -> str:
-    rows = []
-    for before, after, change, verdict in found:
-        times = [duration(m.seconds) if m.status == OK else m.status for m in (before, after)]
-        ratios = (change.short, change.range) if change else ("", "")
-        rows.append([before.case, before.impl, before.threads, *times, *ratios, verdict])
-    return table(
-        rows,
-        ["Case", "Version", "Threads", "Before", "After", "Ratio", "95% interval", "Verdict"],
-        2,
-    )

@@ -80,12 +80,13 @@ def libraries() -> dict[str, str]:
     return versions
 
 
-def commit() -> str:
-    root = Path(kernels.__file__).parent.parent
-    if (root / ".git").exists():
+def commit(of: Path | None = None) -> str:
+    """That of the repository around a user's file, or else that of our own checkout."""
+    folder = of.parent if of else Path(kernels.__file__).parent.parent
+    if of or (folder / ".git").exists():
         with suppress(OSError):
             command = ["git", "describe", "--always", "--dirty", "--abbrev=12"]
-            found = subprocess.run(command, cwd=root, capture_output=True, text=True)
+            found = subprocess.run(command, cwd=folder, capture_output=True, text=True)
             return found.stdout.strip() or "unknown"
     return "unknown"
 

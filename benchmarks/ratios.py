@@ -3,14 +3,14 @@
 Calls within a round share the machine's mood, so the unit of evidence is a round's median.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
+from benchmarks.measuring.rounds import FEWEST_ROUNDS
 from benchmarks.record import Measurement
 from experiments.runner.timing import three_digits
-
-FEWEST_ROUNDS = 3
 
 
 class Ratio(NamedTuple):
@@ -42,3 +42,16 @@ def ratio(top: Measurement, bottom: Measurement) -> Ratio:
         ).confidence_interval
         interval = float(low), float(high)
     return Ratio(top.seconds / bottom.seconds, interval, top.estimate or bottom.estimate)
+
+
+def paired_ratio(top: Measurement, bottom: Measurement) -> Ratio:
+    """The same for two that took turns: the geometric mean over the rounds, with a t interval."""
+    from scipy import stats
+
+    rounds = zip(top.rounds, bottom.rounds, strict=True)
+    logs = np.array([np.median(np.log(np.divide(a, b))) for a, b in rounds])
+    interval = None
+    if len(logs) >= FEWEST_ROUNDS:
+        reach = stats.t.ppf(0.975, len(logs) - 1) * stats.sem(logs)
+        interval = math.exp(logs.mean() - reach), math.exp(logs.mean() + reach)
+    return Ratio(math.exp(logs.mean()), interval, top.estimate or bottom.estimate)

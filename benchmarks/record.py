@@ -1,17 +1,18 @@
-"""The result file. Version 1 must open in every later release: add fields only with defaults."""
+"""The result file. Every version must open in every later release, so new fields have defaults."""
 
 import json
 import statistics
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from kernels.runtime.cache import write_atomically
 from kernels.runtime.errors import InputError
 
-FORMAT, VERSION = "digitbench-results", 1
+FORMAT, VERSION = "digitbench-results", 2
 STATUSES = OK, WRONG, SKIPPED, FAILED = "ok", "wrong", "skipped", "failed"
 _HUGE = 1e30  # beyond any time, rate or size
+_FROM_PYTEST = "workload", "setting", "blas", "others", "stolen"
 
 
 @dataclass
@@ -34,6 +35,10 @@ class Measurement:
     figure: dict[str, Any] = field(default_factory=dict)
     setting: str = ""  # the best of those that a peer was tried with
     blas: dict[str, str] = field(default_factory=dict)  # each one loaded, by its package
+    others: list[float] = field(default_factory=list)  # per round: CPUs that other programs took
+    stolen: list[float] = field(default_factory=list)  # per round: the share that the host took
+    others_in_tuning: float = 0.0
+    attempts: int = 1  # only the last is kept
 
     @property
     def medians(self) -> list[float]:
@@ -51,11 +56,12 @@ class Record:
     commit: str = ""
     machine: dict[str, Any] = field(default_factory=dict)
     libraries: dict[str, str] = field(default_factory=dict)
-    peaks: dict[str, float] = field(
-        default_factory=dict
-    )  # multiply-adds a second by "kind/threads"
+    peaks: dict[str, float] = field(default_factory=dict)  # multiply-adds/s, by "kind/threads"
     complete: bool = True
     measurements: list[Measurement] = field(default_factory=list)
+    subject: str = "numba"  # what the others are set against; if empty, each case's first version
+    # Two records with one pairing took turns: a round is a pair of processes, and a sample a turn.
+    pairing: str = ""
 
     def save(self, path: Path) -> None:
         content = {"format": FORMAT, "version": VERSION, **asdict(self)}
@@ -89,6 +95,7 @@ def _checked(record: Record) -> Record:
         _require(m.status in STATUSES and (timed or m.status != OK), f"{m.case} has no valid times")
         _require(all(isinstance(name, str) for name in m.blas.values()), "a BLAS has no name")
         _require(_positive(m.control), f"{m.case} has an invalid control")
+        _require(all(0 <= load < _HUGE for load in m.others + m.stolen), "a load is invalid")
         if m.figure:
             scored = isinstance(m.figure["errors"], int) and _positive([m.figure["total"]])
             _require(
@@ -100,19 +107,20 @@ def _checked(record: Record) -> Record:
 
 def _from_pytest(content: dict[str, Any]) -> Record:
     """Consecutive fifths of the samples stand for rounds. Without samples, the quartiles do."""
-    measurements = []
+    measurements, extra = [], {}
     for entry in content["benchmarks"]:
         extra, stats = entry.get("extra_info") or {}, entry["stats"]
         data = stats.get("data") or [stats["q1"], stats["median"], stats["q3"]][: stats["rounds"]]
         size = -(-len(data) // 5)
         rounds = [data[at : at + size] for at in range(0, len(data), size)]
         names = extra.get("case", entry["name"]), extra.get("impl", "")
-        facts = {name: extra[name] for name in ("workload", "setting", "blas") if name in extra}
+        facts = {name: extra[name] for name in _FROM_PYTEST if name in extra}
         measurements.append(Measurement(*names, extra.get("threads", 0), rounds=rounds, **facts))
     cpu = content.get("machine_info", {}).get("cpu", {})
     machine = {"cpu": cpu.get("brand_raw", ""), "cpus": cpu.get("count", 0)}
     commit = content.get("commit_info", {}).get("id", "")
-    return Record(content.get("datetime", ""), "pytest", commit, machine, measurements=measurements)
+    record = Record(content.get("datetime", ""), "pytest", commit, machine)
+    return replace(record, measurements=measurements, subject=extra.get("subject", "numba"))
 
 
 def load(path: Path) -> Record:

@@ -1,6 +1,7 @@
-"""The standard cases under `pytest --benchmark-only`: one table per case."""
+"""The cases under pytest-benchmark, one table each: the standard ones, or a command's choice."""
 
 import os
+import warnings
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
@@ -11,15 +12,15 @@ from threadpoolctl import threadpool_limits
 
 import kernels
 from benchmarks.case import Case
-from benchmarks.cases import select
-from benchmarks.jobs import Skip
+from benchmarks.choice import Choice
+from benchmarks.jobs import Estimate, Skip
 from benchmarks.machine import thread_limits
-from benchmarks.ratios import FEWEST_ROUNDS
-from benchmarks.tuning import wait_until_idle
+from benchmarks.measuring.rounds import FEWEST_ROUNDS, time_round, wait_until_idle, watching_load
+from benchmarks.record import Measurement
+from benchmarks.stability import disturbance
 from experiments.runner.blas import loaded_blas
-from experiments.runner.timing import timed
 
-# pytest-benchmark cannot mark an estimate, and a quick look leaves no room for these.
+# A quick look leaves no room for these.
 _TOO_SLOW = {
     "gradient check: 784-300-10, 32 rows": ("numpy", "python"),
     "experiment: Hangul softmax": ("python",),
@@ -27,16 +28,17 @@ _TOO_SLOW = {
     "experiment: MLP": ("numpy", "python"),
     "experiment: perceptron": ("numba", "numpy", "python"),
 }
+_CASES = {case.name: case for case in Choice.from_environment().cases()}
 _PAIRS = [
     pytest.param(case, impl, id=f"{case.name} - {impl}")
-    for case in select("standard")
+    for case in _CASES.values()
     for impl in case.impls
 ]
 
 
 @lru_cache(maxsize=1)
 def _inputs(name: str) -> Any:
-    return next(case for case in select("standard") if case.name == name).inputs()
+    return _CASES[name].inputs()
 
 
 @pytest.fixture(autouse=True)
@@ -51,19 +53,27 @@ def equal_threads() -> Iterator[None]:
 def test_speed(benchmark: Any, case: Case, impl: str) -> None:
     if impl in _TOO_SLOW.get(case.name, ()):
         pytest.skip("takes too long here; python -m benchmarks run times or estimates it")
-    try:
-        prepared = case.prepare(impl, _inputs(case.name))
+    try:  # a user's version gets inputs of its own, in case it spoils them
+        best = case.prepare(impl, None if impl in case.files else _inputs(case.name))
     except Skip as reason:
         pytest.skip(str(reason))
-    benchmark.group, benchmark.name = case.name, impl
-    benchmark.extra_info.update(
-        case=case.name,
-        impl=impl,
-        workload=case.workload,
-        threads=kernels.thread_count(),
-        setting=prepared.setting,
-        blas=loaded_blas(),
-    )
+    if isinstance(best.answer, Estimate):
+        pytest.skip("its time is an estimate, which pytest-benchmark cannot mark")
     wait_until_idle()
-    seconds = timed(prepared.call)[1]  # the first call may have compiled
-    benchmark.pedantic(prepared.call, rounds=max(FEWEST_ROUNDS, min(200, int(0.25 / seconds))))
+    benchmark.group, benchmark.name = case.name, impl
+    with watching_load() as load:
+        calls = len(time_round(best.call).samples)  # that round also warms it up
+        benchmark.pedantic(best.call, rounds=FEWEST_ROUNDS * calls)
+    facts: dict[str, Any] = {
+        "case": case.name,
+        "impl": impl,
+        "threads": kernels.thread_count(),
+        "workload": case.workload,
+        "setting": best.setting,
+        "blas": loaded_blas(),
+        "others": [load.others],
+        "stolen": [load.stolen],
+    }
+    benchmark.extra_info.update(facts, subject=case.impls[0])
+    if cause := disturbance(Measurement(**facts)):
+        warnings.warn(f"{impl} on {case.name} is unstable: {cause}", stacklevel=1)

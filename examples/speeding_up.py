@@ -1,4 +1,7 @@
-"""One job in six steps: for each query, the point with the fewest differing bits."""
+"""One job in six steps: for each query, the point with the fewest differing bits.
+
+Run it for the table of times. It is a benchmark case too, so `digitbench explain` takes it.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -60,10 +63,20 @@ def tuned(queries: Array, points: Array) -> Array:
     return kernels.knn(queries, points, 1, "hamming")[1][:, 0]
 
 
+def inputs(queries: int) -> tuple[Array, Array]:
+    rows = np.random.default_rng(0).integers(0, 2, (queries + 10_000, 1024), np.uint8)
+    return rows[:queries], rows[queries:]
+
+
+def multiply_adds(queries: Array, points: Array) -> tuple[int, str]:
+    return len(queries) * points.size, "bits"
+
+
+SIZES, reference = [2000], numpy_product
+VERSIONS = {"plain": plain_njit, "packed": packed_njit, "tuned": tuned}
+
 if __name__ == "__main__":
-    queries, points = np.split(
-        np.random.default_rng(0).integers(0, 2, (12_000, 1024), np.uint8), [2000]
-    )
+    queries, points = inputs(*SIZES)
     expected, rows, before = tuned(queries, points), [], None
     steps: list[tuple[str, Any, int, Any]] = [
         (

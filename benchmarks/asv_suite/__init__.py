@@ -1,16 +1,15 @@
-"""The standard cases under asv.
+"""The cases under asv: the standard ones, or a command's choice.
 
-The table comes from this checkout, and `kernels` and `experiments` from the commit that asv built
-and installed. So only `benchmarks` is loaded by its path, and the checkout stays off `sys.path`.
+The table and the timing policy come from this checkout, and `kernels` and `experiments` from the
+commit that asv built and installed. So the checkout is on `sys.path` only for a moment.
 """
 
-import importlib.util
 import sys
 from pathlib import Path
 
-if "benchmarks" not in sys.modules:
-    _spec = importlib.util.spec_from_file_location(
-        "benchmarks", Path(__file__).parent.parent / "__init__.py"
-    )
-    assert _spec is not None
-    sys.modules["benchmarks"] = importlib.util.module_from_spec(_spec)
+sys.path.insert(0, str(Path(__file__).parents[2]))
+try:
+    from benchmarks.measuring.imports import forget_experiments
+finally:
+    del sys.path[0]
+forget_experiments()

@@ -2,24 +2,27 @@
 
 import re
 import statistics
-import timeit
 from functools import cache, partial
 from typing import Any
 
-from benchmarks.case import Case, Prepared
-from benchmarks.cases import select
+from benchmarks.case import Case
+from benchmarks.choice import Choice
 from benchmarks.jobs import Estimate, Skip
-from benchmarks.memory import with_extra_memory
+from benchmarks.measuring.imports import is_missing_feature
+from benchmarks.measuring.memory import with_extra_memory
+from benchmarks.measuring.rounds import FEWEST_ROUNDS, ROUND_SECONDS, ROUNDS, time_round
+from benchmarks.measuring.tuning import Trial
+
+_CASES = Choice.from_environment().cases()
+_LONG_SECONDS = 10  # an experiment that takes so long is timed by its first call
 
 
-def _prepared(case: Case, impl: str) -> Prepared | None:
+def _prepared(case: Case, impl: str) -> Trial | None:
     """None if a library, a data set or, in an older commit, the kernel itself is missing."""
     try:
         prepared = case.prepare(impl)
-    except Skip, ImportError:
-        return None
-    except AttributeError as error:
-        if getattr(error.obj, "__name__", "").startswith(("kernels", "experiments")):
+    except Exception as error:
+        if isinstance(error, Skip) or (impl not in case.files and is_missing_feature(error)):
             return None
         raise
     return None if isinstance(prepared.answer, Estimate) else prepared
@@ -50,17 +53,15 @@ def _add_kernel(case: Case) -> None:
         return with_extra_memory(prepare(impl).call)[1]
 
     shared = {"setup": setup, "param_names": ["impl"]}
-    _benchmark(
-        case,
-        "time",
-        "seconds",
-        time,
-        params=list(case.impls),
-        rounds=1,
-        repeat=(3, 15, 1.0),
-        **shared,
-    )
-    _benchmark(case, "track_peak_memory", "bytes", memory, params=["numba"], **shared)
+    # asv keeps its own samples, which its intervals need. Each is a round of ours.
+    policy = {"rounds": 1, "sample_time": ROUND_SECONDS, "repeat": (FEWEST_ROUNDS, ROUNDS, 1.0)}
+    _benchmark(case, "time", "seconds", time, params=list(case.impls), **policy, **shared)
+    weighed = list(case.files) or ["numba"]
+    _benchmark(case, "track_peak_memory", "bytes", memory, params=weighed, **shared)
+
+
+def _is_our_experiment(case: Case) -> bool:
+    return case.job.name == "experiment" and not case.files
 
 
 def _run_experiments() -> dict[str, tuple[float, float]]:
@@ -68,16 +69,14 @@ def _run_experiments() -> dict[str, tuple[float, float]]:
     from numba.core import event
 
     runs = {}
-    for case in select("standard", "experiment:"):
+    for case in filter(_is_our_experiment, _CASES):
         with event.install_recorder("numba:compile") as compiled:
             run = _prepared(case, "numba")
         if run:
-            seconds = run.first_seconds
-            if compiled.buffer or seconds < 10:
-                seconds = timeit.timeit(run.call, number=1)
-            if seconds < 1:
-                seconds = statistics.median(timeit.repeat(run.call, number=1, repeat=9))
-            score = run.inputs.contest.score(run.answer)
+            seconds = run.seconds
+            if compiled.buffer or seconds < _LONG_SECONDS:
+                seconds = statistics.median(time_round(run.call, ROUNDS * ROUND_SECONDS).samples)
+            score = case.inputs().contest.score(run.answer)
             runs[case.name] = seconds, 100 * score.errors / score.total
     return runs
 
@@ -95,5 +94,5 @@ def _add_experiment(case: Case) -> None:
     _benchmark(case, "track_error_rate", "percent", lambda runs: runs[case.name][1], **shared)
 
 
-for _case in select("standard"):
-    (_add_experiment if _case.job.name == "experiment" else _add_kernel)(_case)
+for _case in _CASES:
+    (_add_experiment if _is_our_experiment(_case) else _add_kernel)(_case)

@@ -1,7 +1,10 @@
 """A whole process that imports the kernels and searches once."""
 
+import os
 import subprocess
 import sys
+
+from benchmarks.choice import VARIABLE
 
 _SEARCH = """
 import numpy as np, kernels
@@ -20,6 +23,8 @@ class StartUp:
 
     def setup(self) -> None:
         """Fills the cache."""
+        if VARIABLE in os.environ:  # a choice of cases
+            raise NotImplementedError
         subprocess.run([sys.executable, "-c", _SEARCH], check=True)
 
     def timeraw_cached(self) -> str:

@@ -1,5 +1,6 @@
 """What a job is. Each module here defines some."""
 
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -8,6 +9,8 @@ from numpy.typing import NDArray
 type Array = NDArray[Any]
 type Call = Callable[[], Any]
 type Settings = dict[str, Call]  # the same work in several ways, by name
+
+NUMBER_KINDS = "float32", "float64", "bytes", "bits"  # those whose peak `machine` measures
 
 
 class Skip(Exception):
@@ -36,3 +39,13 @@ class Job(NamedTuple):
     # Multiply-adds that plain brute force needs, and the kind of number they are on.
     operations: Callable[[Any], tuple[float, str]] | None = None
     truth: str = ""  # a cached property of the inputs that is dear, so that workers hand it on
+    twin_of: str = ""  # a job with inputs of the same form, whose versions serve this one too
+
+    @property
+    def key(self) -> str:
+        """Its name as an identifier, as in `new top_k` and in a user's `prepare_top_k`."""
+        return as_key(self.twin_of or self.name)
+
+
+def as_key(name: str) -> str:
+    return re.sub(r"\W+", "_", name.lower()).strip("_")

@@ -33,8 +33,12 @@ def dataset(name: str) -> Any:
 
 
 def query_and_point_rows(
-    data: str, queries: int, points: int, width: int, dtype: str
+    data: Any, queries: int, points: int, width: int, dtype: str
 ) -> tuple[Array, Array]:
+    """`data` names a data set or a kind of random rows, or is a user's `Vectors`."""
+    if not isinstance(data, str):
+        asked, every = data.read()
+        return asked[:queries], every
     if data in ("mnist", "fashion", "text"):
         pair = dataset(data).test.rows[:queries], dataset(data).train.rows[:points]
         scaled = [rows / np.dtype(dtype).type(255) if "float" in dtype else rows for rows in pair]

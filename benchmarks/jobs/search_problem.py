@@ -51,7 +51,7 @@ def inputs(
     points: int,
     width: int = 0,
     *,
-    data: str = "random",
+    data: Any = "random",
     dtype: str = "uint8",
     k: int = 3,
     metric: str = "euclidean",
@@ -102,8 +102,13 @@ def _true_nearest(case: Search) -> Array:
     if case.metric in ("manhattan", "chebyshev"):
         return np.sort(true_matrix(case))[:, : case.k].copy()
     dtype = np.float32 if case.bits else np.float64
-    index = search_numpy.FlatIndex.of(case.points.astype(dtype), case.metric, 1)
-    found = index.search(case.queries.astype(dtype), case.k, 1024, kernels.thread_count())
+    queries, points = case.queries.astype(dtype), case.points.astype(dtype)
+    if case.metric == "euclidean":  # far from the origin, a product loses the differences
+        centre = points.mean(axis=0)
+        queries -= centre
+        points -= centre
+    index = search_numpy.FlatIndex.of(points, case.metric, 1)
+    found = index.search(queries, case.k, 1024, kernels.thread_count())
     return np.sort(_distances_to(case, found))
 
 

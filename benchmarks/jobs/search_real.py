@@ -75,4 +75,4 @@ def inputs(data: str, points: int, *, queries: int = 0, centres: int = 0, k: int
     return Search(rows[points:] if queries else rows, rows[:points], k, "euclidean", False)
 
 
-REAL_SEARCH = SEARCH._replace(name="real search", inputs=inputs)
+REAL_SEARCH = SEARCH._replace(name="real search", inputs=inputs, twin_of="search")

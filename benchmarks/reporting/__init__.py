@@ -1,1 +1,8 @@
-"""A record as a table (rows), or as a page with charts (page, charts)."""
+"""Records, for reading.
+
+rows         what one record says about each case
+tables       one run, or several side by side; `changes` is the same for a comparison
+text         those for a terminal or as Markdown
+spreadsheet  CSV
+page         HTML, with `charts`
+"""

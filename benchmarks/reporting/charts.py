@@ -2,13 +2,15 @@
 
 import textwrap
 from collections import defaultdict
+from itertools import cycle, islice
 from typing import Any
 
 from matplotlib import ticker
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 
-from benchmarks.record import OK, Measurement, Record
-from benchmarks.reporting.rows import Group
+from benchmarks.record import Measurement, Record
+from benchmarks.reporting.rows import Group, is_trusted
 from experiments.runner.timing import duration
 
 _WIN, _LOSS = "#1f6f8b", "#c8553d"
@@ -23,6 +25,7 @@ _COLOURS = {
     "scipy": "#8c6d46",
     "pykdtree": "#5fb3b3",
 }
+_OTHER_COLOURS = "#222222", "#e8743b", "#19a979", "#945ecf", "#ed4a7b", "#5899da", "#a6a600"
 
 
 def _tidy(axes: Any) -> None:
@@ -31,37 +34,52 @@ def _tidy(axes: Any) -> None:
     axes.set_axisbelow(True)
 
 
-def speed_ups(groups: list[Group]) -> Figure | None:
-    """Each case against its fastest rival, on a logarithmic scale."""
-    rows = [
-        (group, group.rival, found) for group in groups if (found := group.speed_up(group.rival))
+def _legend(figure: Figure, handles: dict[str, Any]) -> None:
+    names = [name.replace("$", r"\$") for name in handles]
+    figure.legend(
+        handles.values(), names, loc="outside upper center", ncols=9, frameon=False, fontsize=9
+    )
+
+
+def speed_ups(runs: dict[str, list[Group]]) -> Figure | None:
+    """Each case against its fastest rival, on a logarithmic scale, with a bar for each run."""
+    bars = [
+        (number, group, found)
+        for number, groups in enumerate(runs.values())
+        for group in groups
+        if (found := group.speed_up(group.rival))
     ]
-    if not rows:
+    if not bars:
         return None
-    figure = Figure(figsize=(10, 0.9 + 0.27 * len(rows)), layout="constrained")
+    rows = list(dict.fromkeys(group.case for _, group, _ in bars))
+    pitch, colours = 1 / len(runs), [*islice(cycle([_WIN, *_OTHER_COLOURS[1:]]), len(runs))]
+    figure = Figure(figsize=(10, 0.9 + 0.27 * len(rows) * len(runs)), layout="constrained")
     axes = figure.subplots()
-    for place, (_, rival, found) in enumerate(rows):
+    for number, group, found in bars:
+        place = rows.index(group.case) + 0.8 * pitch * (number - (len(runs) - 1) / 2)
         low, high = found.interval or (found.value, found.value)
-        axes.barh(place, found.value - 1, 0.62, 1, color=_WIN if found.value >= 1 else _LOSS)
+        colour = _LOSS if found.value < 1 and len(runs) == 1 else colours[number]
+        axes.barh(place, found.value - 1, 0.62 * pitch, 1, color=colour)
         axes.plot([low, high], [place, place], color="#222", linewidth=1)
-        label = f"{found.short} {rival and rival.impl}"
+        label = f"{found.short} {group.rival and group.rival.impl}"
         where: dict[str, Any] = {
             "xy": (max(high, 1), place),
             "xytext": (6, 0),
             "textcoords": "offset points",
         }
         axes.annotate(label, **where, va="center", fontsize=9, parse_math=False)
-    values = [found.value for *_, found in rows]
+    if len(runs) > 1:
+        _legend(figure, {name: Patch(color=c) for name, c in zip(runs, colours, strict=True)})
+    values = [found.value for *_, found in bars]
     axes.set(
         xscale="log",
         ylim=(len(rows) - 0.4, -0.6),
         xlabel="times faster than the fastest other version",
     )
-    axes.set_xlim(min(1, 0.8 * min(values)), 1.5 * max(2, *values) ** 1.25)
-    axes.set_yticks(
-        range(len(rows)), [group.case for group, *_ in rows], fontsize=9, parse_math=False
-    )
-    axes.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if max(values) < 100 else (1, 3)))
+    axes.set_xlim(min(1, 0.8 * min(values)), 1.5 * max(2, *values) ** 1.25 / min(1, *values) ** 0.2)
+    axes.set_yticks(range(len(rows)), rows, fontsize=9, parse_math=False)
+    span = max(1, *values) / min(1, *values)
+    axes.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if span < 100 else (1, 3)))
     axes.xaxis.set_major_formatter("{x:g}x")
     axes.grid(axis="x", alpha=0.25)
     _tidy(axes)
@@ -76,13 +94,13 @@ def _panels(panels: dict[str, list[Measurement]], field: str) -> Figure | None:
     }
     if not varied:
         return None
-    rows = -(-len(varied) // 3)
+    rows, colours = -(-len(varied) // 3), defaultdict(cycle(_OTHER_COLOURS).__next__, _COLOURS)
     figure, legend = Figure(figsize=(10, 0.4 + 2.4 * rows), layout="constrained"), {}
     for place, (title, entries) in enumerate(varied.items(), 1):
         axes = figure.add_subplot(rows, 3, place, xscale="log", yscale="log")
         for impl in dict.fromkeys(m.impl for m in entries):
             points = sorted((getattr(m, field), m.seconds) for m in entries if m.impl == impl)
-            colour, style = _COLOURS.get(impl.split("-")[0], "black"), "--" if "-" in impl else "-"
+            colour, style = colours[impl.split("-")[0]], "--" if "-" in impl else "-"
             (legend[impl],) = axes.plot(
                 *zip(*points, strict=True), style, marker="o", markersize=4, color=colour
             )
@@ -95,16 +113,13 @@ def _panels(panels: dict[str, list[Measurement]], field: str) -> Figure | None:
         axes.tick_params(labelsize=8)
         axes.grid(alpha=0.25)
         _tidy(axes)
-    names = [name.replace("$", r"\$") for name in legend]
-    figure.legend(
-        legend.values(), names, loc="outside upper center", ncols=9, frameon=False, fontsize=9
-    )
+    _legend(figure, legend)
     return figure
 
 
 def against_size(groups: list[Group]) -> Figure | None:
     panels = defaultdict(list)
-    for entry in (m for group in groups for m in group.entries if m.series and m.status == OK):
+    for entry in (m for group in groups for m in group.entries if m.series and is_trusted(m)):
         panels[f"By {entry.series}"].append(entry)
     return _panels(panels, "size")
 
@@ -113,7 +128,7 @@ def against_threads(record: Record) -> Figure | None:
     """The nine longest kernel cases, where threads matter most."""
     panels = defaultdict(list)
     for entry in record.measurements:
-        if entry.status == OK and not entry.estimate and entry.impl != "python":
+        if is_trusted(entry) and not entry.estimate and entry.impl != "python":
             panels[entry.case].append(entry)
     longest = sorted(
         panels, key=lambda case: (not panels[case][0].operations, -panels[case][0].seconds)

@@ -10,6 +10,8 @@ import matplotlib
 
 from benchmarks.record import Record
 from benchmarks.reporting import charts, rows
+from benchmarks.reporting.tables import Runs, side_by_side
+from benchmarks.stability import instability
 from experiments.runner.timing import duration, three_digits
 from kernels.runtime.errors import InputError
 
@@ -27,49 +29,46 @@ def _image(figure: Any) -> str | None:
     )
 
 
-def widest(record: Record) -> list[rows.Group]:
-    """The groups at the highest thread count."""
-    groups = rows.groups(record)
-    most = max((group.threads for group in groups), default=0)
-    return [group for group in groups if group.threads == most]
+def _speed_ups(runs: Runs) -> Any:
+    return charts.speed_ups({name: rows.widest(record) for name, record in runs.items()})
 
 
-def as_chart(record: Record) -> str:
-    if figure := charts.speed_ups(widest(record)):
+def as_chart(runs: Runs) -> str:
+    if figure := _speed_ups(runs):
         return _svg(figure)
-    raise InputError("no case has both a Numba time and another")
+    raise InputError("no case has a stable time of both the subject and its fastest rival")
 
 
-def as_html(record: Record) -> str:
-    environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
-    environment.filters.update(duration=duration, digits=three_digits)
-    top, every = widest(record), rows.groups(record)
-    ratios = [
-        g.rival.seconds / g.ours.seconds for g in top if g.ours and g.rival and not g.rival.estimate
-    ]
-    shares = [
-        (group, group.ours.operations / group.ours.seconds, record.peaks[key])
-        for group in top
-        if group.ours and (key := f"{group.ours.operation_kind}/{group.threads}") in record.peaks
-    ]
-    compiled = {
-        group.case: group.ours.compile_seconds
-        for group in every
-        if group.ours and group.ours.compile_seconds
+def _view(name: str, record: Record) -> dict[str, Any]:
+    """All that the page shows of one run."""
+    top, every, ratios = rows.widest(record), rows.groups(record), rows.speed_ups(record)
+    return {
+        "name": name,
+        "record": record,
+        "subject": rows.subject_name(record),
+        "origin": rows.origin(record),
+        "warning": rows.warning(record),
+        "notes": rows.notes(record),
+        "headers": rows.headers(record),
+        "top": top,
+        "groups": every,
+        "figures": [group for group in top if group.subject and group.subject.figure],
+        "ratios": ratios,
+        "mean": statistics.geometric_mean(ratios) if ratios else None,
+        "compiled": rows.compile_seconds(record),
+        "by_size": _image(charts.against_size(top)),
+        "by_threads": _image(charts.against_threads(record)),
     }
+
+
+def as_html(runs: Runs) -> str:
+    environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
+    environment.filters.update(
+        duration=duration, digits=three_digits, time=rows.time_text, percent=rows.percent
+    )
+    environment.tests.update(unstable=instability)
     return environment.get_template("page.html").render(
-        record=record,
-        origin=rows.origin(record),
-        notes=rows.notes(record),
-        headers=rows.HEADERS,
-        top=top,
-        groups=every,
-        figures=[group for group in top if group.ours and group.ours.figure],
-        ratios=ratios,
-        mean=statistics.geometric_mean(ratios) if ratios else None,
-        shares=shares,
-        compiled=compiled,
-        speed_ups=_image(charts.speed_ups(top)),
-        by_size=_image(charts.against_size(top)),
-        by_threads=_image(charts.against_threads(record)),
+        runs=[_view(*run) for run in runs.items()],
+        speed_ups=_image(_speed_ups(runs)),
+        side_by_side=side_by_side(runs) if len(runs) > 1 else None,
     )

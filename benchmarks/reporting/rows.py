@@ -1,40 +1,28 @@
-"""What a record says about each case, and its forms as text."""
+"""What a record says about each case."""
 
-import csv
-import io
 import math
-import re
+import statistics
 from collections import defaultdict
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
-from tabulate import tabulate
-
 from benchmarks.ratios import Ratio, ratio
-from benchmarks.record import OK, STATUSES, Measurement, Record
+from benchmarks.record import OK, Measurement, Record
+from benchmarks.stability import UNSTABLE, disturbance, instability
 from experiments.runner.blas import blas_text
-from experiments.runner.report import table
-from experiments.runner.timing import duration
+from experiments.runner.timing import duration, three_digits
 
-HEADERS = [
-    "Case",
-    "Version",
-    "Threads",
-    "Median",
-    "Numba's speed-up",
-    "95% interval",
-    "Memory",
-    "Best setting",
-]
-_CSV_COLUMNS = (
-    *("case", "impl", "status", "reason", "threads", "seconds", "estimate"),
-    *("speed_up", "low", "high", "compile_seconds", "peak_bytes", "setting", "blas"),
-)
+_OURS = "numba", "numba-estimator", "numba-cpu"  # which are no rivals to each other
 
 
-def is_ours(measurement: Measurement) -> bool:
-    return measurement.impl.startswith("numba")
+def is_trusted(entry: Measurement) -> bool:
+    return entry.status == OK and not instability(entry)
+
+
+def time_text(entry: Measurement) -> str:
+    if entry.status != OK:
+        return entry.status
+    return "~" * entry.estimate + duration(entry.seconds) + "?" * bool(instability(entry))
 
 
 @dataclass
@@ -44,49 +32,128 @@ class Group:
     case: str
     threads: int
     entries: list[Measurement]
+    record: Record
 
     @cached_property
-    def ours(self) -> Measurement | None:
-        """The first of our versions, which the others are set against."""
-        first = next(filter(is_ours, self.entries), None)
+    def _subject_names(self) -> tuple[str, ...]:
+        name = self.record.subject or self.entries[0].impl
+        return _OURS if name == _OURS[0] else (name,)
+
+    @cached_property
+    def subject(self) -> Measurement | None:
+        """The version that the others are set against, if it was timed."""
+        first = next((m for m in self.entries if m.impl in self._subject_names), None)
         return first if first and first.status == OK else None
 
     @cached_property
+    def trusted_subject(self) -> Measurement | None:
+        return self.subject if self.subject and is_trusted(self.subject) else None
+
+    @cached_property
     def rival(self) -> Measurement | None:
-        """The fastest version that is not ours."""
-        rivals = [m for m in self.entries if m.status == OK and not is_ours(m)]
-        return min(rivals, key=lambda m: m.seconds) if rivals and self.ours else None
+        """The fastest other version. None if an unstable one might be that."""
+        rivals = [m for m in self.entries if m.status == OK and m.impl not in self._subject_names]
+        best = min(filter(is_trusted, rivals), key=lambda m: m.seconds, default=None)
+        if not (best and self.trusted_subject):
+            return None
+        unstable = filter(instability, rivals)
+        in_doubt = any(disturbance(m) or min(m.medians) < best.seconds for m in unstable)
+        return None if in_doubt else best
 
     def speed_up(self, entry: Measurement | None) -> Ratio | None:
-        comparable = entry and self.ours and entry.status == OK and entry is not self.ours
-        return ratio(entry, self.ours) if entry and self.ours and comparable else None
+        subject = self.trusted_subject
+        if entry and subject and entry is not subject and is_trusted(entry):
+            return ratio(entry, subject)
+        return None
+
+    @property
+    def peak(self) -> float | None:
+        """The machine's, in the numbers that the subject works on."""
+        subject = self.trusted_subject
+        return (
+            self.record.peaks.get(f"{subject.operation_kind}/{self.threads}") if subject else None
+        )
+
+    @property
+    def share_of_peak(self) -> float | None:
+        subject, peak = self.trusted_subject, self.peak
+        return subject.operations / subject.seconds / peak if subject and peak else None
 
     def calls_to_repay(self, compile_seconds: float) -> int | None:
         """After this many calls, compiling has cost less than using the fastest rival."""
-        if not (self.ours and self.rival and self.rival.seconds > self.ours.seconds):
+        if not (self.subject and self.rival and self.rival.seconds > self.subject.seconds):
             return None
-        return math.ceil(compile_seconds / (self.rival.seconds - self.ours.seconds))
+        return math.ceil(compile_seconds / (self.rival.seconds - self.subject.seconds))
 
     def cells(self, entry: Measurement) -> list[str]:
-        names = [self.case, entry.impl, str(self.threads)]
+        names = [self.case, entry.impl, str(self.threads), time_text(entry)]
         if entry.status != OK:
-            return [*names, entry.status, "", "", "", ""]
-        speed_up, time = self.speed_up(entry), "~" * entry.estimate + duration(entry.seconds)
+            return [*names, "", "", "", ""]
+        speed_up = self.speed_up(entry)
         ratios = (speed_up.short, speed_up.range) if speed_up else ("", "")
-        return [
-            *names,
-            time,
-            *ratios,
-            f"{entry.peak_bytes / 1e6:,.0f} MB" * (entry.peak_bytes >= 1e6),
-            entry.setting,
-        ]
+        memory = f"{entry.peak_bytes / 1e6:,.0f} MB" * (entry.peak_bytes >= 1e6)
+        return [*names, *((UNSTABLE, "") if instability(entry) else ratios), memory, entry.setting]
 
 
 def groups(record: Record) -> list[Group]:
     found = defaultdict(list)
     for entry in record.measurements:
         found[entry.case, entry.threads].append(entry)
-    return [Group(*key, entries) for key, entries in found.items()]
+    return [Group(*key, entries, record) for key, entries in found.items()]
+
+
+def widest(record: Record) -> list[Group]:
+    """The groups at the highest thread count."""
+    most = max((entry.threads for entry in record.measurements), default=0)
+    return [group for group in groups(record) if group.threads == most]
+
+
+def compile_seconds(record: Record) -> dict[str, float]:
+    """The subject's, by case. Only the first thread count starts with an empty cache."""
+    subjects = (group.subject for group in groups(record)[::-1])
+    return {m.case: m.compile_seconds for m in subjects if m and m.compile_seconds}
+
+
+def percent(share: float) -> str:
+    return f"{share:.0%}" if share >= 0.0995 else f"{share:.1%}" if share >= 0.001 else "under 0.1%"
+
+
+def subject_name(record: Record) -> str:
+    return {"numba": "Numba", "": "the first version"}.get(record.subject, record.subject)
+
+
+def headers(record: Record) -> list[str]:
+    speed_up = f"{subject_name(record)}'s speed-up"
+    return [
+        "Case",
+        "Version",
+        "Threads",
+        "Median",
+        speed_up,
+        "95% interval",
+        "Memory",
+        "Best setting",
+    ]
+
+
+def speed_ups(record: Record) -> list[float]:
+    """Over the fastest rival, for each case where both were measured and are trusted."""
+    pairs = ((group.subject, group.rival) for group in widest(record))
+    return [
+        rival.seconds / subject.seconds
+        for subject, rival in pairs
+        if subject and rival and not (rival.estimate or subject.estimate)
+    ]
+
+
+def summary(record: Record) -> list[str]:
+    if len(ratios := speed_ups(record)) < 2:
+        return []
+    mean, wins = three_digits(statistics.geometric_mean(ratios)), sum(r > 1 for r in ratios)
+    return [
+        f"Against the fastest other version, {subject_name(record)} has a speed-up of {mean}x in "
+        f"the geometric mean of {len(ratios)} cases, and wins {wins}."
+    ]
 
 
 def origin(record: Record) -> str:
@@ -98,7 +165,26 @@ def origin(record: Record) -> str:
     )
 
 
+def warning(record: Record) -> str:
+    """What belongs in the first lines, if anything is unstable."""
+    timed = [entry for entry in record.measurements if entry.status == OK]
+    unstable = list(filter(instability, timed))
+    if not unstable:
+        return ""
+    cause = " The machine was busy with other work." * any(map(disturbance, unstable))
+    return (
+        f"UNSTABLE: {len(unstable)} of {len(timed)} times, marked ?, cannot be trusted. "
+        f"They are in no ratio, mean or chart.{cause}"
+    )
+
+
 def notes(record: Record) -> list[str]:
+    unstable = [
+        f"? {m.impl} on {m.case}: {reason}"
+        + f", in the last of {m.attempts} tries" * (m.attempts > 1)
+        for m in record.measurements
+        if (reason := instability(m))
+    ]
     reasons = {f"{m.impl} {m.status}: {m.reason}": 0 for m in record.measurements if m.status != OK}
     estimated = any(m.estimate for m in record.measurements)
     users = defaultdict(set)
@@ -109,56 +195,5 @@ def notes(record: Record) -> list[str]:
         f"BLAS loaded by {', '.join(sorted(impls))}: {blas_text(dict([library]))}"
         for library, impls in sorted(users.items())
     ]
-    return ["~ marks an estimate from a slice of the work."] * estimated + list(reasons) + blas
-
-
-def _rows(record: Record) -> list[list[str]]:
-    rows = []
-    for group in groups(record):
-        first, *rest = map(group.cells, group.entries)
-        rows += [first, *(["", *cells[1:]] for cells in rest)]
-    return rows
-
-
-def as_text(record: Record) -> str:
-    return "\n".join([origin(record), "", table(_rows(record), HEADERS, 2), "", *notes(record)])
-
-
-def as_markdown(record: Record) -> str:
-    def escaped(text: str) -> str:
-        return re.sub(r"([\\`*_\[\]<>|&~])", r"\\\1", " ".join(text.split()))
-
-    cells = [list(map(escaped, row)) for row in _rows(record)]
-    body = tabulate(cells, HEADERS, "github", disable_numparse=True)
-    return "\n\n".join([escaped(origin(record)), body, *map(escaped, notes(record))]) + "\n"
-
-
-def as_csv(record: Record) -> str:
-    def inert(text: str) -> str:
-        """Spreadsheets run a cell that starts like a formula."""
-        return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text
-
-    out = io.StringIO()
-    writer = csv.writer(out, lineterminator="\n")
-    writer.writerow(_CSV_COLUMNS)
-    for group in groups(record):
-        for m in group.entries:
-            speed_up, seconds = group.speed_up(m), m.seconds if m.status == OK else ""
-            ratios = (speed_up.value, *(speed_up.interval or ("", ""))) if speed_up else ("",) * 3
-            texts = map(inert, (m.case, m.impl, m.status, m.reason))
-            figures = m.threads, seconds, m.estimate, *ratios, m.compile_seconds, m.peak_bytes
-            writer.writerow([*texts, *figures, inert(m.setting), inert(blas_text(m.blas))])
-    return out.getvalue()
-
-
-def is_csv(content: bytes) -> bool:
-    """Whether `as_csv` could have written this. Notes would add cells, lines or reasons."""
-    with suppress(csv.Error):
-        lines = list(csv.reader(io.StringIO(content.decode(errors="replace"))))
-        return tuple(lines[0]) == _CSV_COLUMNS and all(
-            len(line) == len(_CSV_COLUMNS)
-            and line[2] in STATUSES
-            and (line[2] == OK) != bool(line[3])
-            for line in lines[1:]
-        )
-    return False
+    marks = ["~ marks an estimate from a slice of the work."] * estimated
+    return [*marks, *unstable, *reasons, *blas]

@@ -1,5 +1,6 @@
 """Timing a call, with Numba's compiling and cache loading kept apart."""
 
+import math
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -7,6 +8,8 @@ from time import perf_counter
 from typing import Any
 
 from numba.core import event
+
+_MOST_COMPILING_CALLS = 10
 
 
 class Preparation(event.Listener):
@@ -46,15 +49,26 @@ def timed(call: Callable[[], Any]) -> tuple[Any, float]:
     return call(), perf_counter() - start
 
 
-def steady_times(call: Callable[[], Any], seconds: float, most: int) -> tuple[Any, list[float]]:
-    """Repeat `call` for about `seconds`. A call that compiled or loaded anything does not count."""
+def steady_times(
+    call: Callable[[], Any], seconds: float, most: float = math.inf
+) -> tuple[Any, list[float]]:
+    """The one timing loop: the last answer, and the time of each call over about `seconds`.
+
+    A call that compiled or loaded anything does not count, and nor does freeing an answer.
+    """
     samples: list[float] = []
-    while not samples or (sum(samples) < seconds and len(samples) < most):
-        with watching_preparation() as preparation:
-            answer, elapsed = timed(call)
-        if not preparation.seconds:
-            samples.append(elapsed)
-    return answer, samples
+    with watching_preparation() as preparation:
+        for _ in range(_MOST_COMPILING_CALLS):
+            prepared, deadline = preparation.seconds, perf_counter() + seconds
+            while True:
+                answer = None
+                answer, elapsed = timed(call)
+                if preparation.seconds != prepared:
+                    break
+                samples.append(elapsed)
+                if len(samples) >= most or perf_counter() >= deadline:
+                    return answer, samples
+    raise RuntimeError("it compiles in every call; define its Numba functions outside the call")
 
 
 def duration(seconds: float) -> str:

@@ -5,6 +5,7 @@ from unittest.mock import Mock
 
 import numpy as np
 import pytest
+from benchmarks.tuning import quickest_right
 
 from benchmarks import run, worker
 from benchmarks.cases import select
@@ -12,7 +13,6 @@ from benchmarks.jobs import Skip, search_numpy, search_problem
 from benchmarks.jobs.search import DISTANCES, SEARCH
 from benchmarks.jobs.selection import VOTE
 from benchmarks.record import Record
-from benchmarks.tuning import quickest_right
 from tests.kernels import naive
 
 KINDS = [

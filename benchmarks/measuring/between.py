@@ -1,0 +1,67 @@
+"""Timing two revisions so that a small change shows on a noisy machine.
+
+Two kinds of noise hide one. The machine's speed drifts, so the revisions take short turns, and each
+turn is compared with its neighbour. A process is lucky or not in where its memory and code lie, so
+every round starts a new pair. A case gets more rounds until its verdict is clear.
+"""
+
+import sys
+from collections.abc import Iterator, Sequence
+from time import perf_counter
+
+from benchmarks.case import Case
+from benchmarks.compare import is_settled
+from benchmarks.measuring.run import new_entries
+from benchmarks.measuring.workers import Workers
+from benchmarks.record import OK, Measurement, Record
+
+_TURN_SECONDS, _ROUND_SECONDS = 0.01, 0.5
+
+type Side = tuple[Workers, Measurement]
+
+
+def _round(sides: Sequence[Side]) -> None:
+    """Turns go A B B A, so that neither a trend nor going first favours one."""
+    for workers, entry in sides:
+        workers.prepare(entry)
+        entry.compile_seconds = 0.0  # the cache may have held a part
+    turns: list[list[float]] = [[], []]
+    deadline = perf_counter() + _ROUND_SECONDS
+    while all(entry.status == OK for _, entry in sides):
+        if turns[0] and perf_counter() > deadline:
+            for (_, entry), seconds in zip(sides, turns, strict=True):
+                entry.rounds.append(seconds)
+            return
+        for place in (0, 1, 1, 0):
+            workers, entry = sides[place]
+            if entry.status == OK:
+                turns[place].append(workers.ask(entry, "turn", _TURN_SECONDS))
+
+
+def measure(
+    cases: list[Case],
+    threads: Sequence[int],
+    crews: Sequence[Workers],
+    records: Sequence[Record],
+    most_rounds: int,
+    threshold: float,
+) -> Iterator[None]:
+    """Fills the records of the earlier and the later revision, and pauses after each round."""
+    for record in records:
+        record.measurements = [entry for case in cases for entry in new_entries(case, threads)]
+    files = {case.name: case.files for case in cases}
+    pairs = list(zip(*(record.measurements for record in records), strict=True))
+    for number in range(most_rounds):
+        print(f"Round {number + 1}: {len(pairs)} to settle", file=sys.stderr)
+        with crews[0], crews[1]:
+            for pair in pairs:
+                sides = list(zip(crews, pair, strict=True))[:: -1 if number % 2 else 1]
+                for workers, entry in sides:
+                    workers.start(entry, files[entry.case].get(entry.impl))
+                _round(sides)
+        pairs = [pair for pair in pairs if not is_settled(*pair, threshold)]
+        for record in records:
+            record.complete = not pairs or number + 1 == most_rounds
+        yield
+        if not pairs:
+            return
