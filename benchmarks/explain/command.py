@@ -35,7 +35,11 @@ def _speed(group: rows.Group, entry: Measurement) -> Iterator[tuple[str, str]]:
     yield "Time", f"{rows.time_text(entry)} a call, with {threads} allowed.{doubt}"
     if share := group.share_of_peak:
         limit = f"the multiply-adds on {entry.operation_kind} that {threads} can do"
-        yield "Peak", f"{rows.percent(share)} of {limit}." + " So it avoids work." * (share > 1)
+        yield (
+            "Peak",
+            f"{rows.percent(share)} of {limit}."
+            + " So it skips some, or uses narrower numbers." * (share > 1),
+        )
     elif not doubt:
         yield "Peak", "Unknown, since the case does not count its multiply-adds."
     if entry.compile_seconds:

@@ -10,7 +10,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numba
 from llvmlite import binding
@@ -34,6 +34,7 @@ class Function(NamedTuple):
     code: dict[Line, Code]
     remarks: dict[Line, list[str]]  # of the loop vectoriser, by a file's name without its folder
     parallel_lines: list[Line]
+    hoisted_lines: set[Line]  # whose arrays Numba makes before a parallel loop, not in it
     wants_parallel: bool
 
 
@@ -69,13 +70,13 @@ def _is_users(file: str) -> bool:
 class _Compilations(event.Listener):
     """Each compilation that Python started, with its user's functions and LLVM's remarks."""
 
-    def __init__(self) -> None:
+    def __init__(self, log: IO[bytes]) -> None:
         self.found: list[tuple[list[Any], str]] = []
-        self._depth = 0
+        self._log, self._errors, self._depth = log, os.dup(2), 0
+        self._inner: list[Any] = []
 
     def on_start(self, happening: Any) -> None:
         if not self._depth:  # LLVM writes its remarks straight to standard error
-            self._log, self._errors, self._inner = tempfile.TemporaryFile(), os.dup(2), []
             os.dup2(self._log.fileno(), 2)
         self._depth += 1
         self._inner.append(happening.data)
@@ -84,10 +85,11 @@ class _Compilations(event.Listener):
         self._depth -= 1
         if not self._depth:
             os.dup2(self._errors, 2)
-            os.close(self._errors)
-            with self._log as log:
-                log.seek(0)
-                self.found.append((self._inner, log.read().decode(errors="replace")))
+            self._log.seek(0)
+            self.found.append((self._inner, self._log.read().decode(errors="replace")))
+            self._log.seek(0)
+            self._log.truncate()
+            self._inner = []
 
 
 def _file_of(compiled: dict[str, Any]) -> str:
@@ -102,30 +104,42 @@ def _metadata(compiled: dict[str, Any]) -> dict[str, Any]:
 
 def _parallel_lines(compiled: dict[str, Any]) -> Iterator[Line]:
     """Of the outermost parallel loops. Those inside them run on one thread."""
-    if diagnostics := _metadata(compiled).get("parfor_diagnostics"):
-        for loop in diagnostics.initial_parfors if diagnostics.has_setup else ():
-            if loop.id not in {
-                n for inner in diagnostics.nested_fusion_info.values() for n in inner
-            }:
-                yield _file_of(compiled), loop.loc.line
+    diagnostics = _metadata(compiled).get("parfor_diagnostics")
+    if diagnostics and diagnostics.has_setup:
+        nested = set().union(*diagnostics.nested_fusion_info.values())
+        outermost = (loop for loop in diagnostics.initial_parfors if loop.id not in nested)
+        yield from ((_file_of(compiled), loop.loc.line) for loop in outermost)
 
 
-def _function(compiled: list[dict[str, Any]], log: str) -> Function:
+def _hoisted_lines(compiled: dict[str, Any]) -> Iterator[Line]:
+    diagnostics = _metadata(compiled).get("parfor_diagnostics")
+    for loop in diagnostics.hoist_info.values() if diagnostics else ():
+        values = {statement.target.name: statement.value for statement in loop["hoisted"]}
+        for call in (value for value in values.values() if getattr(value, "op", "") == "call"):
+            if getattr(values.get(call.func.name), "attr", "") == "empty":
+                yield _file_of(compiled), call.loc.line
+
+
+def _function(compiled: list[dict[str, Any]], log: str, earlier: dict[Line, list[str]]) -> Function:
+    """`earlier` holds remarks on helpers, which are compiled only for their first caller."""
     top, theirs = compiled[0], [one for one in compiled if _is_users(_file_of(one))]
     dispatcher, types = top["dispatcher"], tuple(top["args"])
     parallel = [line for one in theirs for line in _parallel_lines(one)]
     parallel_file = parallel[0][0] if parallel else _file_of(top)
     remarks = defaultdict(list)
     for file, line, remark in _REMARK.findall(log):
-        remarks[Path(parallel_file).name if file == "<string>" else file, int(line)].append(remark)
+        if "already been vectorized" not in remark:
+            name = Path(parallel_file if file == "<string>" else file).name
+            remarks[name, int(line)].append(remark)
     return Function(
         dispatcher.py_func.__name__,
         (_file_of(top), dispatcher.py_func.__code__.co_firstlineno),
         list(map(str, types)),
         _metadata(top)["timers"]["compiler_lock"],
         Module(dispatcher.inspect_llvm(types), parallel_file).by_line(_is_users),
-        dict(remarks),
+        earlier | remarks,
         sorted(set(parallel)),
+        {line for one in theirs for line in _hoisted_lines(one)},
         any(one["dispatcher"].targetoptions.get("parallel") for one in theirs),
     )
 
@@ -140,11 +154,13 @@ def _allocations(call: Callable[[], Any]) -> int:
 def inspected(work: Callable[[], Callable[[], Any] | None]) -> Inspection:
     """`work` makes the functions compile, and may return a call whose allocations are counted."""
     _keep_lines()
-    with event.install_listener("numba:compile", compilations := _Compilations()):
-        call = work()
-    functions = [
-        _function(compiled, log)
-        for compiled, log in compilations.found
-        if _is_users(_file_of(compiled[0])) and _metadata(compiled[0])
-    ]
+    with tempfile.TemporaryFile(buffering=0) as log:
+        compilations = _Compilations(log)
+        with event.install_listener("numba:compile", compilations):
+            call = work()
+    functions: list[Function] = []
+    for compiled, remarks in compilations.found:
+        if _is_users(_file_of(compiled[0])) and _metadata(compiled[0]):
+            earlier = functions[-1].remarks if functions else {}
+            functions.append(_function(compiled, remarks, earlier))
     return Inspection(functions, _allocations(call) if call and functions else 0)

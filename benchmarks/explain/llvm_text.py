@@ -16,9 +16,7 @@ _FUNCTION = re.compile(r'^define .*?@"?([^\s("]+).*?\n(.*?)^}', re.M | re.S)
 _CALLEE = re.compile(r'\bcall .*?@"?([^\s("]+)')
 _ARITHMETIC = r"f?(?:add|sub|mul|div)|and|or|xor|shl|[la]shr|[fi]cmp|(?:tail )?call"
 _VECTOR = re.compile(rf"= ({_ARITHMETIC}|load) [a-z ]*<(\d+) x (i\d\d|i8|float|double)>")
-_SCALAR_MATH = re.compile(
-    r"llvm\.(exp2?|log(?:2|10)?|sin|cos|tanh?|pow)\.|^(tanhf?|log1pf?|expm1f?)$"
-)
+_SCALAR_MATH = re.compile(r"(?:llvm\.)?(exp2?|expm1|log(?:2|10|1p)?|sin|cos|tanh?|pow)(?:f|\..*)?")
 _BITS = {"float": 32, "double": 64}
 
 type Line = tuple[str, int]  # a file and a line in it
@@ -46,6 +44,7 @@ class Code:
     scalar_math: set[str] = field(default_factory=set)
     allocates: bool = False
     calls_blas: bool = False
+    checks_stride: bool = False  # and keeps its vectors for a stride of one entry
 
     def add(self, other: Code) -> None:
         for name, value in vars(other).items():
@@ -58,7 +57,7 @@ def _unescaped(text: str) -> str:
 
 class Module:
     def __init__(self, text: str, parallel_file: str) -> None:
-        """Numba makes each parallel loop a function with no file, but with `parallel_file`'s lines."""
+        """A parallel loop becomes a function with no file, whose lines are `parallel_file`'s."""
         files = {n: str(Path(*map(_unescaped, path[::-1]))) for n, *path in _FILE.findall(text)}
         self._files = {
             n: parallel_file if name.startswith("__numba_parfor_gufunc") else files[file]
@@ -68,9 +67,8 @@ class Module:
         self._bodies = {name: body.splitlines() for name, body in _FUNCTION.findall(text)}
         self._functions: dict[str, Code] = {}
 
-    def _lines_of(self, instruction: str) -> Iterator[Line]:
-        """Its own, and those of the calls that it was inlined through."""
-        at = (re.findall(r"!dbg !(\d+)", instruction) or [""])[0]
+    def _lines_of(self, at: str) -> Iterator[Line]:
+        """Those of a location, and of the calls that it was inlined through."""
         while at in self._locations:
             line, scope, at = self._locations[at]
             yield self._files.get(scope, ""), int(line)
@@ -87,18 +85,23 @@ class Module:
         if vector := _VECTOR.search(instruction):
             is_load = vector[1] == "load" or callee.startswith("llvm.masked")
             (code.loaded if is_load else code.computed).add(Vector(int(vector[2]), vector[3]))
-        if math := _SCALAR_MATH.search(callee):  # on vectors too: LLVM takes those apart again
-            code.scalar_math.add(math[math.lastindex or 0])
+        if math := _SCALAR_MATH.fullmatch(callee):  # on vectors too: LLVM takes those apart again
+            code.scalar_math.add(math[1])
         code.allocates = callee.startswith(("NRT_MemInfo_alloc", "NRT_MemInfo_new_varsize"))
         code.calls_blas = callee.startswith("numba_xx")
+        code.checks_stride = instruction.startswith("  %ident.check")
         if callee in self._bodies:
             code.add(self._of_function(callee))
         return code
 
     def by_line(self, is_users: Callable[[str], bool]) -> dict[Line, Code]:
         found: dict[Line, Code] = defaultdict(Code)
-        for instruction in (line for body in self._bodies.values() for line in body):
-            for file, line in self._lines_of(instruction):
-                if line and is_users(file):
-                    found[file, line].add(self._of_instruction(instruction))
+        for body in self._bodies.values():
+            at = ""
+            for instruction in body:
+                # One that LLVM has moved has no location, and takes its neighbour's.
+                at = (re.findall(r"!dbg !(\d+)", instruction) or [at])[0]
+                for file, line in self._lines_of(at):
+                    if line and is_users(file):
+                        found[file, line].add(self._of_instruction(instruction))
         return dict(found)

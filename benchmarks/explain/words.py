@@ -3,6 +3,7 @@
 import ast
 import tokenize
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,12 +31,8 @@ _NAMES = {"float": "float32", "double": "float64"}
 
 class Loop(NamedTuple):
     file: str
-    first: int
-    last: int
-    is_innermost: bool
-
-    def holds(self, line: Line) -> bool:
-        return line[0] == self.file and self.first <= line[1] <= self.last
+    lines: range
+    is_innermost: bool  # only such a loop can be vectorised
 
 
 def _loops(function: Function) -> Iterator[Loop]:
@@ -44,10 +41,9 @@ def _loops(function: Function) -> Iterator[Loop]:
         with tokenize.open(file) as source:
             nodes = [n for n in ast.walk(ast.parse(source.read())) if isinstance(n, _LOOPS)]
         for node in sorted(nodes, key=lambda node: node.lineno):
-            is_innermost = sum(isinstance(part, _LOOPS) for part in ast.walk(node)) == 1
-            loop = Loop(file, node.lineno, node.end_lineno or node.lineno, is_innermost)
-            if any(map(loop.holds, function.code)):
-                yield loop
+            lines = range(node.lineno, (node.end_lineno or 0) + 1)
+            if any((file, line) in function.code for line in lines):
+                yield Loop(file, lines, sum(isinstance(n, _LOOPS) for n in ast.walk(node)) == 1)
 
 
 def _joined(parts: Iterable[Code]) -> Code:
@@ -82,45 +78,41 @@ def _vectors(function: Function) -> str:
 
 
 def _vectorised(code: Code) -> str:
-    vector = _widest(code)
-    words = f"is vectorised, {_amount(vector)}." if vector else "is vectorised."
-    narrowest = min(
-        (v.lane_bits for v in code.loaded if vector and v.lanes == vector.lanes), default=64
-    )
-    if vector and narrowest < vector.lane_bits:
+    if not (vector := _widest(code)):
+        return "is vectorised."
+    words = f"is vectorised, {_amount(vector)}."
+    if code.checks_stride:
+        words += " But only where its entries lie side by side, as along a row of a matrix."
+    read = (loaded.lane_bits for loaded in code.loaded if loaded.lanes == vector.lanes)
+    if (bits := max(read, default=vector.lane_bits)) < vector.lane_bits:
         words += (
-            f" It widens {narrowest}-bit numbers to {vector.lane_bits} bits; "
-            f"a register holds {vector.lane_bits // narrowest} times as many narrow ones."
+            f" It widens {bits}-bit numbers to {vector.lane_bits} bits; "
+            f"a register holds {vector.lane_bits // bits} times as many narrow ones."
         )
     return words
 
 
 def _obstacle(remarks: list[str], code: Code) -> str:
-    said = [remark.removeprefix("loop not vectorized: ") for remark in remarks]
-    known = (why for sign, why in _OBSTACLES.items() if any(sign in s.lower() for s in said))
     if code.allocates:
         return "it allocates"
-    if not said:
+    if not remarks:
         return "LLVM did not try, as it holds another loop or was unrolled"
-    return next(known, f"LLVM says: {said[0]}")
+    known = (why for sign, why in _OBSTACLES.items() if sign in " ".join(remarks).lower())
+    return next(known, f"LLVM says: {remarks[0].removeprefix('loop not vectorized: ')}")
 
 
 def _loop(function: Function, loop: Loop) -> str:
-    name = Path(loop.file).name
-    code = _joined(code for line, code in function.code.items() if loop.holds(line))
-    remarks = [
-        r for n in range(loop.first, loop.last + 1) for r in function.remarks.get((name, n), [])
-    ]
-    if any(r.startswith("vectorized loop") for r in function.remarks.get((name, loop.first), [])):
+    code = _joined(function.code.get((loop.file, line), Code()) for line in loop.lines)
+    remarks = [function.remarks.get((Path(loop.file).name, line), []) for line in loop.lines]
+    if any(remark.startswith("vectorized loop") for remark in remarks[0]):
         words = _vectorised(code)
+    elif code.computed and (vector := _widest(code)):
+        words = f"is not vectorised itself, but the work inside it is, {_amount(vector)}."
     else:
-        against = [r for r in remarks if not r.startswith("vectorized") and "already" not in r]
-        words = f"is not vectorised: {_obstacle(against, code)}."
-        if code.computed and (vector := _widest(code)):
-            words += f" What it calls is, {_amount(vector)}."
+        words = f"is not vectorised: {_obstacle([*chain(*remarks)], code)}."
     if code.scalar_math:
         words += f" It calls {' and '.join(sorted(code.scalar_math))} for one number at a time."
-    return f"The loop at {_places(function, [(loop.file, loop.first)])} {words}"
+    return f"The loop at {_places(function, [(loop.file, loop.lines[0])])} {words}"
 
 
 def _threads(function: Function) -> str:
@@ -133,14 +125,16 @@ def _threads(function: Function) -> str:
 
 def _memory(function: Function, loops: list[Loop]) -> str:
     lines = {line for line, code in function.code.items() if code.allocates}
-    looped = {line for line in lines if any(loop.holds(line) for loop in loops)}
-    parts = {"in a loop": looped, "outside its loops": lines - looped}
+    looped = (
+        lines & {(loop.file, n) for loop in loops for n in loop.lines[1:]} - function.hoisted_lines
+    )
+    parts = {"in a loop": looped, "outside any loop": lines - looped}
     found = [f"{where}, at {_places(function, at)}" for where, at in parts.items() if at]
     return f"It allocates {', and '.join(found)}." if found else "It allocates nothing."
 
 
 def findings(function: Function) -> list[tuple[str, str]]:
-    """Each under its heading. Only an innermost loop can be vectorised."""
+    """Each under its heading."""
     loops = list(_loops(function))
     return [
         ("Vectors", _vectors(function)),
