@@ -31,8 +31,9 @@ class Choice:
 
     @staticmethod
     def from_json(text: str) -> Choice:
-        fields: dict[str, Any] = json.loads(text)
-        return Choice(**{k: tuple(v) if isinstance(v, list) else v for k, v in fields.items()})
+        items = json.loads(text).items()
+        fields: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in items}
+        return Choice(**fields)
 
     @staticmethod
     def from_environment() -> Choice:

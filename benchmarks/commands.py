@@ -180,4 +180,4 @@ def between_revisions(options: Any) -> int:
         for _ in between.measure(cases, threads, crews, records, options.rounds, options.threshold):
             for found, path in zip(records, paths, strict=True):
                 found.save(path)
-    return _gate(*records, options)
+    return _gate(records[0], records[1], options)

@@ -107,7 +107,8 @@ def _checked(record: Record) -> Record:
 
 def _from_pytest(content: dict[str, Any]) -> Record:
     """Consecutive fifths of the samples stand for rounds. Without samples, the quartiles do."""
-    measurements, extra = [], {}
+    measurements = []
+    extra: dict[str, Any] = {}
     for entry in content["benchmarks"]:
         extra, stats = entry.get("extra_info") or {}, entry["stats"]
         data = stats.get("data") or [stats["q1"], stats["median"], stats["q3"]][: stats["rounds"]]

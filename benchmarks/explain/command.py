@@ -35,11 +35,8 @@ def _speed(group: rows.Group, entry: Measurement) -> Iterator[tuple[str, str]]:
     yield "Time", f"{rows.time_text(entry)} a call, with {threads} allowed.{doubt}"
     if share := group.share_of_peak:
         limit = f"the multiply-adds on {entry.operation_kind} that {threads} can do"
-        yield (
-            "Peak",
-            f"{rows.percent(share)} of {limit}."
-            + " So it skips some, or uses narrower numbers." * (share > 1),
-        )
+        how = " So it skips some, or uses narrower numbers." * (share > 1)
+        yield "Peak", f"{rows.percent(share)} of {limit}.{how}"
     elif not doubt:
         yield "Peak", "Unknown, since the case does not count its multiply-adds."
     if entry.compile_seconds:
@@ -80,7 +77,7 @@ def _explain_version(workers: Workers, cases: list[Case], impl: str, threads: in
             break
     print(f"{impl}, on {entry.case}")
     if entry.status == OK:
-        for finding in _speed(*rows.groups(record), entry):
+        for finding in _speed(rows.groups(record)[0], entry):
             _say(*finding)
         if inspection := _inspection(workers, entry, case.files[impl], "inspect", case.name):
             _show_code(inspection)

@@ -25,6 +25,10 @@ _OBSTACLES = {
     "array bounds": "it writes to places that depend on the data",
     "not beneficial": "LLVM expects no gain, as when the entries lie apart in memory",
 }
+_STRIDE = (
+    " But a loop steps across memory, and uses its vectors only if the step is one entry. "
+    "Make the inner loop run along a row."
+)
 _LOOPS = ast.For, ast.While
 _NAMES = {"float": "float32", "double": "float64"}
 
@@ -74,15 +78,14 @@ def _vectors(function: Function) -> str:
     blas = " Its matrix products go to BLAS, which has vectors of its own." * code.calls_blas
     if not (vector := _widest(code)):
         return f"None: it works on one number at a time, and a register holds {most} bits.{blas}"
-    return f"Up to {_amount(vector)}: {vector.bits} bits, and a register holds {most}.{blas}"
+    words = f"Up to {_amount(vector)}: {vector.bits} bits, and a register holds {most}.{blas}"
+    return words + _STRIDE * code.checks_stride
 
 
 def _vectorised(code: Code) -> str:
     if not (vector := _widest(code)):
         return "is vectorised."
     words = f"is vectorised, {_amount(vector)}."
-    if code.checks_stride:
-        words += " But only where its entries lie side by side, as along a row of a matrix."
     read = (loaded.lane_bits for loaded in code.loaded if loaded.lanes == vector.lanes)
     if (bits := max(read, default=vector.lane_bits)) < vector.lane_bits:
         words += (
@@ -125,9 +128,8 @@ def _threads(function: Function) -> str:
 
 def _memory(function: Function, loops: list[Loop]) -> str:
     lines = {line for line, code in function.code.items() if code.allocates}
-    looped = (
-        lines & {(loop.file, n) for loop in loops for n in loop.lines[1:]} - function.hoisted_lines
-    )
+    bodies = {(loop.file, line) for loop in loops for line in loop.lines[1:]}
+    looped = (lines & bodies) - function.hoisted_lines
     parts = {"in a loop": looped, "outside any loop": lines - looped}
     found = [f"{where}, at {_places(function, at)}" for where, at in parts.items() if at]
     return f"It allocates {', and '.join(found)}." if found else "It allocates nothing."

@@ -105,8 +105,7 @@ def _true_nearest(case: Search) -> Array:
     queries, points = case.queries.astype(dtype), case.points.astype(dtype)
     if case.metric == "euclidean":  # far from the origin, a product loses the differences
         centre = points.mean(axis=0)
-        queries -= centre
-        points -= centre
+        queries, points = (np.subtract(rows, centre, out=rows) for rows in (queries, points))
     index = search_numpy.FlatIndex.of(points, case.metric, 1)
     found = index.search(queries, case.k, 1024, kernels.thread_count())
     return np.sort(_distances_to(case, found))

@@ -59,7 +59,7 @@ def measure(
                 for workers, entry in sides:
                     workers.start(entry, files[entry.case].get(entry.impl))
                 _round(sides)
-        pairs = [pair for pair in pairs if not is_settled(*pair, threshold)]
+        pairs = [(old, new) for old, new in pairs if not is_settled(old, new, threshold)]
         for record in records:
             record.complete = not pairs or number + 1 == most_rounds
         yield

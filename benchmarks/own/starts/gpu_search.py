@@ -12,7 +12,7 @@ import torch
 DEVICE = "cuda"
 
 
-def nearest(queries: Any, points: Any, k: int) -> np.ndarray:
+def nearest(k: int, queries: Any, points: Any) -> np.ndarray:
     chunks = queries.split(max(1, 10**8 // len(points)))
     found = [torch.cdist(chunk, points).topk(k, largest=False).indices for chunk in chunks]
     return torch.cat(found).cpu().numpy()
@@ -27,4 +27,4 @@ def prepare_gpu_search(case: Any) -> Callable[[], np.ndarray]:
         return [torch.from_numpy(rows).to(DEVICE).double() for rows in (case.queries, case.points)]
 
     resident = load() if case.indexed else None
-    return lambda: nearest(*(resident or load()), case.k)
+    return lambda: nearest(case.k, *(resident or load()))

@@ -1,4 +1,4 @@
-"""Vote: the most frequent label in each row. Labels count from 0, and any winner of a tie will do."""
+"""Vote: the most frequent label in each row. Labels count from 0. Any of a tie will do."""
 
 from collections.abc import Callable
 
