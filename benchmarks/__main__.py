@@ -19,15 +19,21 @@ from experiments.runner import cli
 from kernels.simd import target
 
 _COUNT, _SECONDS = cli.number(int, 1), cli.number(float, 0, 1e6)
-_SEVERAL: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
-_FILES: dict[str, Any] = _SEVERAL | {"type": Path, "metavar": "FILE"}
 _FLAGS: dict[str, dict[str, Any]] = {
     "--filter -k": {"default": "", "metavar": "TEXT", "help": "only cases with this in their name"},
     "--preset": {"choices": PRESETS},
-    "--with": _FILES | {"dest": "files", "help": "your versions or cases, as `new` writes them"},
-    "--data": _FILES | {"help": "search your vectors: points, and perhaps a file of queries"},
+    "--with": {
+        "action": "append",
+        "default": [],
+        "dest": "files",
+        "type": Path,
+        "metavar": "FILE",
+        "help": "your version or case, as `new` writes it; give it again for more",
+    },
+    "--data": {"type": Path, "metavar": "FILE", "help": "search your own vectors"},
+    "--queries": {"type": Path, "metavar": "FILE", "help": "for --data (its own, or some points)"},
     "--metric": {"choices": METRICS, "help": "for --data (the file's own, or euclidean)"},
-    "--impl": _SEVERAL | {"metavar": "NAME", "help": "only these versions"},
+    "--impl": {"nargs": "+", "default": [], "metavar": "NAME", "help": "only these versions"},
     "--subject": {"default": "", "metavar": "NAME", "help": "the version that the ratios are of"},
     "--threads": {
         "type": _COUNT,
@@ -47,7 +53,7 @@ _FLAGS: dict[str, dict[str, Any]] = {
         "help": "exit with status 1 on one, or if something could not be compared",
     },
 }
-_CHOOSING = "--filter -k", "--preset", "--with", "--data", "--metric"
+_CHOOSING = "--filter -k", "--preset", "--data", "--queries", "--metric"
 _TIMING = "--threads", "--timeout", "--avx2"
 _GATING = "--format", "--fail-on-regression"
 
@@ -70,10 +76,12 @@ def _parser() -> cli.Parser:
     add("job", metavar="JOB", help=f"`case` for a case of your own, or one of {', '.join(JOBS)}")
     add("file", type=Path, metavar="FILE")
 
-    command("list", commands.list_cases, "show the cases", *_CHOOSING)
+    command("list", commands.list_cases, "show the cases", "--with", *_CHOOSING)
 
     summary = "time cases into a new result file"
-    add = command("run", commands.run, summary, *_CHOOSING, "--impl", "--subject", *_TIMING)
+    add = command(
+        "run", commands.run, summary, "--with", *_CHOOSING, "--impl", "--subject", *_TIMING
+    )
     add("--rounds", type=_COUNT, default=ROUNDS, help=f"({ROUNDS})")
     add(
         "--budget", type=_SECONDS, default=10, help="seconds to measure an unstable case again (10)"
@@ -99,7 +107,14 @@ def _parser() -> cli.Parser:
 
     summary = "time two git revisions in turns, to see a small change"
     add = command(
-        "between", commands.between_revisions, summary, *_CHOOSING, "--impl", *_TIMING, *_GATING
+        "between",
+        commands.between_revisions,
+        summary,
+        "--with",
+        *_CHOOSING,
+        "--impl",
+        *_TIMING,
+        *_GATING,
     )
     add("before", metavar="REV1")
     add("after", metavar="REV2")
@@ -119,10 +134,7 @@ def _parser() -> cli.Parser:
         "explain",
         explain,
         summary,
-        "--filter -k",
-        "--preset",
-        "--data",
-        "--metric",
+        *_CHOOSING,
         "--impl",
         *_TIMING,
     )
@@ -130,7 +142,7 @@ def _parser() -> cli.Parser:
 
     for face, summary in ((faces.pytest, "pytest-benchmark"), (faces.asv, "asv")):
         summary = f"run cases under {summary}, which gets all other arguments"
-        command(face.__name__, face, summary, *_CHOOSING, "--impl")
+        command(face.__name__, face, summary, "--with", *_CHOOSING)
     return parser
 
 

@@ -27,11 +27,10 @@ TEXT_FORMATS = {"table": text.as_text, "markdown": text.as_markdown}
 
 def choice_of(options: Any) -> Choice:
     given = vars(options)
-    own, data = ([path.resolve() for path in given.get(flag, ())] for flag in ("files", "data"))
-    if len(data) > 2:
-        raise InputError("--data takes a file of points, and at most one more of queries")
-    if given.get("metric") and not data:
-        raise InputError("--metric is for the vectors of --data")
+    own = [path.resolve() for path in options.files]
+    data = [path.resolve() for path in (options.data, options.queries) if path]
+    if (options.queries or options.metric) and not options.data:
+        raise InputError("--queries and --metric are for the vectors of --data")
     choice = Choice(
         options.preset or "",
         options.filter,
@@ -39,7 +38,7 @@ def choice_of(options: Any) -> Choice:
         given.get("subject", ""),
         tuple(dict.fromkeys(map(str, own))),
         tuple(map(str, data)),
-        given.get("metric") or "",
+        options.metric or "",
         tuple(map(str, [*(path.parent for path in own), Path.cwd().resolve()])),
     )
     if data:

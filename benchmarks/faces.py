@@ -19,9 +19,9 @@ _ASV_FOLDER = Path(".asv", "digitbench")  # apart from a project's own results
 def _launch(options: Any, package: str, *arguments: str | Path) -> int:
     if not find_spec(package):
         raise InputError(f"this needs `pip install {package.replace('_', '-')}`")
-    path, choice = os.pathsep.join(sys.path), choice_of(options)
+    choice = choice_of(options)
     choice.cases()  # a mistake is clearer here than there
-    variables = os.environ | {VARIABLE: choice.as_json(), "PYTHONPATH": path}
+    variables = os.environ | {VARIABLE: choice.as_json()}
     return subprocess.call([sys.executable, "-P", "-m", *arguments], env=variables)
 
 
@@ -44,7 +44,7 @@ def asv(options: Any) -> int:
         "environment_type": "existing",
         "pythons": ["same"],
         "benchmark_dir": str(_HERE / "asv_suite"),
-        "plugins": ["benchmarks.asv_plugin"],
+        "plugins": [".benchmarks.asv_plugin"],
         **{f"{kind}_dir": str(folder / kind) for kind in ("env", "results", "html")},
     }
     folder.mkdir(parents=True, exist_ok=True)

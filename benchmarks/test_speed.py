@@ -34,6 +34,8 @@ _PAIRS = [
     for case in _CASES.values()
     for impl in case.impls
 ]
+# scikit-learn resizes every BLAS that was loaded before it, in each call. FAISS's takes 80 ms.
+_PAIRS.sort(key=lambda pair: str(pair.values[1]).startswith("faiss"))
 
 
 @lru_cache(maxsize=1)

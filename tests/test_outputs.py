@@ -103,7 +103,7 @@ def test_a_bug_is_not_called_bad_input(command, monkeypatch, tmp_path, pictures,
         ("kernels.vote", knn_text, "--impl", "numba"),
         ("experiments.data.tables._layout", knn_mnist, "--data", tmp_path / "a.zip"),
         ("experiments.pictures.opening._opaque", classify, pictures[0]),
-        ("benchmarks.reporting.rows.as_text", suite, "report", RESULTS),
+        ("benchmarks.reporting.tables.report", suite, "report", RESULTS),
     ):
         with monkeypatch.context() as patch, pytest.raises(bug, match=r"^planted$"):
             patch.setattr(culprit, Mock(side_effect=bug("planted")))

@@ -8,9 +8,10 @@ from typing import Any
 from benchmarks.case import Case
 from benchmarks.choice import Choice
 from benchmarks.jobs import Estimate, Skip
+from benchmarks.measuring import rounds  # not its `time_round`, which asv would run
 from benchmarks.measuring.imports import is_missing_feature
 from benchmarks.measuring.memory import with_extra_memory
-from benchmarks.measuring.rounds import FEWEST_ROUNDS, ROUND_SECONDS, ROUNDS, time_round
+from benchmarks.measuring.rounds import FEWEST_ROUNDS, ROUND_SECONDS, ROUNDS
 from benchmarks.measuring.tuning import Trial
 
 _CASES = Choice.from_environment().cases()
@@ -75,7 +76,7 @@ def _run_experiments() -> dict[str, tuple[float, float]]:
         if run:
             seconds = run.seconds
             if compiled.buffer or seconds < _LONG_SECONDS:
-                seconds = statistics.median(time_round(run.call, ROUNDS * ROUND_SECONDS).samples)
+                seconds = statistics.median(rounds.time_round(run.call, 1).samples)
             score = case.inputs().contest.score(run.answer)
             runs[case.name] = seconds, 100 * score.errors / score.total
     return runs

@@ -7,5 +7,5 @@
     run        every version of a case, in turns, and again while one is unstable
     between    two revisions in turns, until the answer is clear; `revisions` builds them
 
-A worker may load an older `kernels`, so the first four import nothing of ours until it has.
+A worker may load an older `kernels` (see `imports`), so what it imports at its start must not.
 """

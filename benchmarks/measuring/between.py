@@ -27,15 +27,14 @@ def _round(sides: Sequence[Side]) -> None:
         entry.compile_seconds = 0.0  # the cache may have held a part
     turns: list[list[float]] = [[], []]
     deadline = perf_counter() + _ROUND_SECONDS
-    while all(entry.status == OK for _, entry in sides):
-        if turns[0] and perf_counter() > deadline:
-            for (_, entry), seconds in zip(sides, turns, strict=True):
-                entry.rounds.append(seconds)
-            return
+    while any(entry.status == OK for _, entry in sides) and perf_counter() < deadline:
         for place in (0, 1, 1, 0):
             workers, entry = sides[place]
             if entry.status == OK:
                 turns[place].append(workers.ask(entry, "turn", _TURN_SECONDS))
+    for (_, entry), seconds in zip(sides, turns, strict=True):
+        if entry.status == OK:
+            entry.rounds.append(seconds)
 
 
 def measure(

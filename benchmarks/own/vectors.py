@@ -1,6 +1,8 @@
 """A user's vectors, and the search cases on them."""
 
 import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NoReturn
@@ -46,6 +48,14 @@ def _read_hdf5(path: Path) -> tuple[list[Any], str]:
     return [file[name] for name in ("train", "test") if name in file], distance
 
 
+@contextmanager
+def _reading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # a damaged HDF5 file can raise any kind
+        raise kernels.InputError(f"{name} is damaged or of another kind: {error}") from error
+
+
 def _opened(path: Path) -> tuple[list[Any], str]:
     """The file's matrices, not yet read, and the metric that it names."""
     suffix = path.suffix.lower()
@@ -53,12 +63,10 @@ def _opened(path: Path) -> tuple[list[Any], str]:
         raise kernels.InputError(f"{path} must end in one of {', '.join(known)}")
     if not path.is_file():
         raise kernels.InputError(f"{path} is not a file")
-    try:
+    with _reading(path.name):
         if suffix in _HDF5:
             return _read_hdf5(path)
         return [_read_vecs(path) if suffix in _VECS else np.lib.format.open_memmap(path, "r")], ""
-    except Exception as error:  # a damaged HDF5 file can raise any kind
-        raise kernels.InputError(f"{path} is not a readable {suffix} file: {error}") from error
 
 
 class Vectors:
@@ -113,9 +121,12 @@ class Vectors:
 
     def read(self) -> tuple[Array, Array]:
         """The queries and the points."""
-        points = self._checked(self._matrices[0][:], "points")
-        if self._matrices[1:]:
-            return self._checked(self._matrices[1][: self.query_count], "queries"), points
+        with _reading(self.name):
+            rows = self._matrices[0][:]
+            asked = [matrix[: self.query_count] for matrix in self._matrices[1:]]
+        points = self._checked(rows, "points")
+        if asked:
+            return self._checked(asked[0], "queries"), points
         held_out = np.arange(self.query_count) * (len(points) // self.query_count)
         return points[held_out], np.delete(points, held_out, axis=0)
 

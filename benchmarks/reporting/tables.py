@@ -19,6 +19,12 @@ def _without_repeats(table: list[list[str]]) -> list[list[str]]:
     return [[row[0] * (row[0] != up[0]), *row[1:]] for row, up in zip(table, earlier, strict=False)]
 
 
+def _without_empty_columns(table: Table) -> Table:
+    kept = [n for n in range(len(table.headers)) if any(row[n] for row in table.rows)]
+    headers, *body = ([row[n] for n in kept] for row in (table.headers, *table.rows))
+    return table._replace(headers=headers, rows=body)
+
+
 def _costs(record: Record) -> Table:
     compiled, found = rows.compile_seconds(record), []
     for group in rows.widest(record):
@@ -26,7 +32,8 @@ def _costs(record: Record) -> Table:
         if seconds or share:
             cells = duration(seconds) if seconds else "", rows.percent(share) if share else ""
             found.append([group.case, *cells])
-    return Table(["Case", f"Compiling {rows.subject_name(record)}", "Share of the peak"], found, 1)
+    headers = ["Case", f"Compiling {rows.subject_name(record)}", "Share of the peak"]
+    return _without_empty_columns(Table(headers, found, 1))
 
 
 def _one_run(record: Record) -> Iterator[Part]:
@@ -71,7 +78,7 @@ def side_by_side(runs: Runs) -> Table:
             table.append([case, impl, threads, *times, *changes, *gains])
     headers = ["Case", "Version", "Threads", *runs, *(f"{name} / {first}" for name in later)]
     headers += [f"{rows.subject_name(run)}'s speed-up in {name}" for name, run in runs.items()]
-    return Table(headers, _without_repeats(table))
+    return _without_empty_columns(Table(headers, _without_repeats(table)))
 
 
 def _several_runs(runs: Runs) -> Iterator[Part]:

@@ -80,4 +80,7 @@ def duration(seconds: float) -> str:
 
 
 def three_digits(number: float) -> str:
-    return f"{float(f'{number:.3g}'):,.{0 if number >= 99.95 else 1 if number >= 9.995 else 2}f}"
+    """Below 1, two."""
+    rounded = float(f"{number:.3g}")
+    places = 2 - math.floor(math.log10(abs(rounded))) - (rounded < 1) if rounded else 2
+    return f"{rounded:,.{max(0, places)}f}"

@@ -5,13 +5,14 @@ from unittest.mock import Mock
 
 import numpy as np
 import pytest
-from benchmarks.tuning import quickest_right
 
-from benchmarks import run, worker
 from benchmarks.cases import select
+from benchmarks.choice import Choice
 from benchmarks.jobs import Skip, search_numpy, search_problem
 from benchmarks.jobs.search import DISTANCES, SEARCH
 from benchmarks.jobs.selection import VOTE
+from benchmarks.measuring import run, worker, workers
+from benchmarks.measuring.tuning import quickest_right
 from benchmarks.record import Record
 from tests.kernels import naive
 
@@ -94,22 +95,33 @@ def test_the_narrow_gaps_of_wide_rows_hide_no_wrong_neighbour(dtype):
     assert not SEARCH.is_right(case, order[:, :3])
 
 
+def test_the_truth_holds_far_from_the_origin():
+    rows = 1e7 + np.random.default_rng(0).random((500, 6))
+    case = search_problem.Search(rows[:50], rows[50:], 5, "euclidean", False)
+    np.testing.assert_allclose(case.nearest, np.sort(case.matrix)[:, :5], rtol=1e-12)
+
+
 def test_the_truth_is_computed_once_for_all_workers(monkeypatch):
     compute = Mock(wraps=search_problem._true_nearest)
     monkeypatch.setattr(search_problem, "_true_nearest", compute)
 
-    def ask_here(session, action, entry, cache=None, truth=None):
-        return worker._Timer(entry.impl).prepare(entry.case, truth)
+    class Here:
+        def __init__(self, brief, *_):
+            self.timer = worker.Timer(brief)
 
-    monkeypatch.setattr(run._Session, "_ask", ask_here)
-    (case,) = select("quick", "search: 1,000")
-    entries = run._Session(Record(), 0, 60).measure(case, ["numba", "numpy"], [1, 2], None)
+        def ask(self, request, timeout):
+            return getattr(self.timer, request[0])(*request[1:])
+
+    monkeypatch.setattr(workers, "_Worker", Here)
+    (case,) = Choice("quick", "search: 1,000", ("numba", "numpy")).cases()
+    timing = run.Run(Record(), workers.Workers(Choice(), 60), 1, 0, True)
+    entries = timing.measure(case, [1, 2])
     assert compute.call_count == 1 and entries[1].setting and "numpy" in entries[1].blas
 
 
 def test_the_quickest_setting_counts_only_if_it_is_right(monkeypatch):
     clock = [0.0]
-    monkeypatch.setattr("benchmarks.tuning.perf_counter", lambda: clock[0])
+    monkeypatch.setattr("experiments.runner.timing.perf_counter", lambda: clock[0])
 
     def taking(seconds, answer):
         return lambda: (clock.append(clock.pop() + seconds), answer)[1]

@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 
 from benchmarks import __main__ as suite
-from benchmarks import record, run
+from benchmarks import record
 from benchmarks.case import WrongAnswer
 from benchmarks.cases import CASES, add, select
 from benchmarks.jobs import Skip
+from benchmarks.measuring import workers
 from kernels.simd import target
 
 VERSION_1 = Path(__file__).parent / "version_1.json"
@@ -24,6 +25,8 @@ def test_case_names_are_unique_and_versions_exist():
 
 
 def spoilt(answer):
+    if hasattr(answer, "numeric"):
+        return replace(answer, numeric=np.roll(answer.numeric, 1))
     if not isinstance(answer, tuple):
         return np.roll(answer, 1, 0)
     first, second = answer  # a loss and its gradient, or indices and their offsets
@@ -102,16 +105,17 @@ def test_a_run_held_to_avx2(python, tmp_path):
 
 
 def test_a_crash_a_time_out_and_ctrl_c_lose_nothing(command, tmp_path, monkeypatch):
-    ask = run._Worker.ask
+    ask = workers._Worker.ask
 
-    def troubled(worker, action, case, timeout, truth):
+    def troubled(worker, request, timeout):
+        case = request[1] if request[0] == "prepare" else ""
         if case.startswith("distances"):
             worker.process.kill()
         if case.startswith("search"):
             raise KeyboardInterrupt
-        return ask(worker, action, case, 1e-4 if case.startswith("top-k") else timeout, truth)
+        return ask(worker, request, 1e-4 if case.startswith("top-k") else timeout)
 
-    monkeypatch.setattr(run._Worker, "ask", troubled)
+    monkeypatch.setattr(workers._Worker, "ask", troubled)
     command(
         suite,
         "run",
@@ -139,8 +143,27 @@ def edited(tmp_path, change):
 
 
 @pytest.mark.parametrize("kind", ["table", "markdown", "csv", "html", "chart"])
-def test_version_1_opens(command, kind):
+def test_version_1_opens_alone_and_beside_another(command, tmp_path, kind):
     assert "5 votes, 20,000 rows" in command(suite, "report", VERSION_1, "--format", kind)
+    other = edited(tmp_path, lambda content: content["measurements"].pop())
+    both = command(suite, "report", VERSION_1, other, "--format", kind)
+    assert "version_1" in both.replace("\\", "") and "edited" in both
+
+
+def test_runs_side_by_side_share_rows_whatever_their_threads(command, tmp_path):
+    laptop, server = noisy(tmp_path / "laptop.json", 0), noisy(tmp_path / "s.json", 0, 2, threads=8)
+    lines = command(suite, "report", laptop, server).splitlines()
+    assert any("2 / 8" in line and "2.00x" in line for line in lines)
+    other = noisy(tmp_path / "other.json", 0, 2, workload="other")
+    assert "other work" in command(suite, "report", laptop, other)
+
+
+def test_list(command):
+    assert command(suite, "list").count("\n") == len(CASES) + 2
+    assert command(suite, "list", "--preset", "quick", "-k", "VOTE").count("\n") == 3
+    assert "try --preset sweep" in command(suite, "run", "-k", "packing", status=2)
+    assert "no version is named nmupy" in command(suite, "run", "--impl", "nmupy", status=2)
+    assert "they have numba" in command(suite, "run", "--subject", "mine", status=2)
 
 
 def test_text_stays_text_and_a_wrong_answer_gets_no_ratio(command, tmp_path):
@@ -160,7 +183,7 @@ def test_text_stays_text_and_a_wrong_answer_gets_no_ratio(command, tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda content: content.update(version=2), "format version 2"),
+        (lambda content: content.update(version=3), "format version 3"),
         (lambda content: content.pop("format"), "other kind"),
         (lambda content: content.pop("measurements"), "lacks 'measurements'"),
         (lambda content: content["measurements"][0].update(rounds=[[-1]]), "no valid times"),
@@ -169,6 +192,7 @@ def test_text_stays_text_and_a_wrong_answer_gets_no_ratio(command, tmp_path):
             lambda content: content["measurements"][0].update(compile_seconds=np.nan),
             "seconds is nan",
         ),
+        (lambda content: content["measurements"][0].update(others=["x"]), "damaged"),
         (lambda content: content["measurements"][0].update(threads="two"), "threads is 'two'"),
     ],
 )
@@ -203,8 +227,11 @@ def noisy(path, seed, factor=1.0, control=1.0, **changes):
         ({"rounds": [[3.0], [3.0]]}, "too few rounds", 1),
         ({"blas": {"numpy": "openblas Haswell"}}, "Zen (numpy), then openblas Haswell", 0),
         ({"blas": {"libmkl_rt.so": "mkl"}}, "Zen (numpy), then mkl", 0),
-        ({"rounds": [[3.0], [3.1], [0.99]]}, "unsteady", 1),
-        ({"factor": 3, "control": 1 / 3}, "unsteady", 1),
+        ({"rounds": [[3.0], [3.1], [0.99]]}, "unstable", 1),
+        ({"factor": 3, "control": 1 / 3}, "unstable", 1),
+        ({"rounds": [[1 / 17], [1 / 17], [1.1]]}, "unstable", 1),
+        ({"factor": 1 / 17, "control": 17}, "unstable", 1),
+        ({"factor": 17, "others": [1.0] * 7}, "other programs kept 1.0 CPUs busy", 1),
         ({"cpu": "other"}, "machines differ in cpu", 0),
     ],
 )
@@ -214,6 +241,15 @@ def test_compare(command, tmp_path, changes, verdict, status):
         assert verdict in command(suite, "compare", *files, "--fail-on-regression", status=status)
     other_threads = noisy(tmp_path / "c.json", 0, threads=1)
     assert "thread counts differ" in command(suite, "compare", files[0], other_threads, status=2)
+
+
+def test_a_comparison_as_markdown_leads_with_its_verdict(command, tmp_path):
+    def break_one(content):
+        content["measurements"][0].update(case="<img>|", status="failed", reason="*boom*")
+
+    out = command(suite, "compare", VERSION_1, edited(tmp_path, break_one), "--format", "markdown")
+    assert out.index("Regressions: 1") < out.index("BROKEN") < out.index("<details>")
+    assert "<img>" not in out and r"\<img\>\|" in out and r"\*boom\*" in out
 
 
 def test_a_case_that_went_missing_fails_the_gate_and_a_new_one_does_not(command, tmp_path):
@@ -232,4 +268,4 @@ def test_the_pytest_face_and_its_json(python, command, tmp_path):
         "-m", "pytest", "benchmarks", "--benchmark-only", "-k", "vote", f"--benchmark-json={saved}"
     ).stdout
     assert "benchmark 'vote: 5 votes" in out
-    assert "1.00x" in command(suite, "compare", saved, saved, "--fail-on-regression")
+    assert "1.00x" in command(suite, "compare", saved, saved)

@@ -12,15 +12,16 @@ import numpy as np
 
 
 @numba.njit
-def loss_and_gradient(x: Any, targets: Any, l2: float, w1: Any, b1: Any, w2: Any, b2: Any) -> Any:
+def loss_and_gradient(x: Any, targets: Any, l2: float, first: Any, second: Any) -> Any:
+    w1, b1, w2, b2 = first[:-1], first[-1], second[:-1], second[-1]
     hidden = (1 / (1 + np.exp(-(x @ w1 + b1)))).astype(x.dtype)
     logits = hidden @ w2 + b2
     loss = (np.logaddexp(0, logits) - targets * logits).sum()
     loss += l2 / 2 * (np.square(w1).sum() + np.square(w2).sum())
     outer = ((1 / (1 + np.exp(-logits)) - targets) / len(x)).astype(x.dtype)
     inner = (outer @ w2.T * hidden * (1 - hidden)).astype(x.dtype)
-    first, second = x.T @ inner + l2 / len(x) * w1, hidden.T @ outer + l2 / len(x) * w2
-    return loss / len(x), (first, inner.sum(axis=0), second, outer.sum(axis=0))
+    by_w1, by_w2 = x.T @ inner + l2 / len(x) * w1, hidden.T @ outer + l2 / len(x) * w2
+    return loss / len(x), (by_w1, inner.sum(axis=0), by_w2, outer.sum(axis=0))
 
 
 def prepare_backward(task: Any) -> Callable[[], tuple[float, Any]]:
@@ -30,4 +31,4 @@ def prepare_backward(task: Any) -> Callable[[], tuple[float, Any]]:
         raise NotImplementedError("has only two layers of sigmoid units")
     x, targets = task.x.astype(network.dtype), task.targets.astype(network.dtype)
     first, second = network.layers(task.theta)
-    return lambda: loss_and_gradient(x, targets, task.l2, *first, *second)
+    return lambda: loss_and_gradient(x, targets, task.l2, first, second)

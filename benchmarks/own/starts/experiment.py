@@ -12,7 +12,8 @@ import numpy as np
 
 
 def learn(problem: Any) -> SimpleNamespace:
-    ((weights, biases),) = problem.network.layers(problem.theta.copy())
+    (layer,) = problem.network.layers(problem.theta.copy())
+    weights, biases = layer[:-1], layer[-1]
 
     def softmax(x: np.ndarray) -> np.ndarray:
         powers = np.exp(x @ weights + biases)

@@ -11,7 +11,7 @@ import numpy as np
 
 def train(task: Any) -> np.ndarray:
     """Plain minibatch descent, from the task's own first weights, with a falling rate."""
-    (w1, b1), (w2, b2) = task.network.layers(task.theta.copy())
+    (w1, b1), (w2, b2) = ((m[:-1], m[-1]) for m in task.network.layers(task.theta.copy()))
     random, epochs = np.random.default_rng(0), 10
     for epoch in range(epochs):
         rate = 0.6 * (1 - epoch / epochs)

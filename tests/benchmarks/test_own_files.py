@@ -1,0 +1,197 @@
+"""A user's file, with the package installed and untouched."""
+
+import json
+import sys
+import uuid
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from benchmarks import __main__ as suite
+from benchmarks import record
+from benchmarks.case import WrongAnswer
+from benchmarks.cases import JOBS
+from benchmarks.choice import Choice
+from benchmarks.jobs import Skip
+from benchmarks.own.failures import Failure
+from benchmarks.own.files import STARTS, write_start
+from experiments.runner.timing import steady_times
+
+CASE = """
+import numpy as np
+SIZES, WIDTH = [50], 3
+def rows(size): return np.random.default_rng(0).random((size, WIDTH))
+def inputs(size): return rows(size)
+def reference(x): return x.sum(axis=1), len(x)
+"""
+
+
+@pytest.fixture
+def path(tmp_path):
+    """A module's name can be used once in a process."""
+    return tmp_path / f"file_{uuid.uuid4().hex}.py"
+
+
+def first_case(path, text):
+    path.write_text(text)
+    return Choice(files=(str(path),)).cases()[0]
+
+
+@pytest.mark.parametrize("job", sorted({*JOBS, "case"} - {"gpu_search"}))
+def test_every_start_gives_a_right_answer(path, job):
+    write_start(job, path)
+    for case in Choice(files=(str(path),)).cases():
+        try:
+            assert case.prepare(path.stem).seconds > 0
+            return
+        except Skip:
+            continue
+    pytest.fail("it took no case")
+
+
+def test_the_start_for_the_gpu_is_right_on_the_cpu(path):
+    pytest.importorskip("torch")
+    case = first_case(path, (STARTS / "gpu_search.py").read_text().replace('= "cuda"', '= "cpu"'))
+    assert replace(case, arguments=(5, 300)).prepare(path.stem).answer.shape == (5, 3)
+
+
+@pytest.mark.parametrize(
+    ("version", "complaint"),
+    [
+        ("lambda x: (x.sum(axis=1) * 1.00001, len(x))", "wrong: a tuple of float64 of shape"),
+        ("lambda x: (x.sum(axis=1)[:, None], len(x))", r"\(50, 1\)"),
+        ("lambda x: (x.sum(axis=1), len(x) + 1)", "51"),
+        ("lambda x: x.sum(axis=1)", "wrong"),
+        ("lambda x: None", "wrong: None"),
+        ("lambda x: (x.sort(), reference(x))[1]", "changed its inputs"),
+        ("lambda x, out=np.zeros(50): (np.add(out, x.sum(1), out=out), 50)", "a later one wrong"),
+    ],
+)
+def test_a_wrong_version_of_an_own_case(path, version, complaint):
+    right = "lambda x: (x[:, ::-1].sum(axis=1), 50)"
+    case = first_case(path, f"{CASE}\nVERSIONS = dict(right={right}, wrong={version})")
+    assert case.prepare("right").answer[1] == 50
+    with pytest.raises(WrongAnswer, match=complaint):
+        case.prepare("wrong")
+
+
+def test_an_own_judge_and_the_tolerance_of_float32(path):
+    rough = "VERSIONS = dict(rough=lambda x: (x.sum(axis=1) * 1.00001, 50))"
+    in_float32 = CASE.replace("WIDTH))", "WIDTH), np.float32)")
+    assert first_case(path, f"{in_float32}\n{rough}").prepare("rough")
+    strict = f"{in_float32}\n{rough}\ndef is_right(answer, expected): return False"
+    with pytest.raises(WrongAnswer):
+        first_case(path.with_stem(f"{path.stem}_2"), strict).prepare("rough")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "same"),
+    [
+        ("[50], 3", "[50], 4", False),
+        ("rng(0)", "rng(1)", False),
+        ("[50]", "[50, 60]", True),
+        ("a=reference", "a=lambda x: reference(x)", True),
+    ],
+)
+def test_an_own_workload_follows_its_inputs_and_not_its_versions(path, old, new, same):
+    text = f"{CASE}\nVERSIONS = dict(a=reference)"
+    before = first_case(path, text)
+    after = first_case(path.with_stem(f"{path.stem}_2"), text.replace(old, new))
+    assert (replace(after, job=before.job).workload == before.workload) == same
+
+
+@pytest.mark.parametrize(
+    ("body", "error", "complaint"),
+    [
+        ("return lambda: (labels, labels)", WrongAnswer, "a tuple of int64 of shape"),
+        ("return labels[:, 0]", Failure, "must return the call"),
+        ("raise NotImplementedError('too wide')", Skip, "too wide"),
+        ("import numbers; numbers.Real.__float__(1)", NotImplementedError, None),
+    ],
+)
+def test_what_a_version_of_our_job_can_do_wrong(path, body, error, complaint):
+    with pytest.raises(error, match=complaint):
+        first_case(path, f"def prepare_vote(labels):\n    {body}").prepare(path.stem)
+
+
+def test_a_call_that_always_compiles_is_an_error():
+    import numba
+
+    with pytest.raises(RuntimeError, match="compiles in every call"):
+        steady_times(lambda: numba.njit(lambda: 1)(), 1)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("def search(case): pass", "neither VERSIONS nor a function such as prepare_search"),
+        ("VERSIONS = [len]", "a dict of functions"),
+        (CASE.replace("[50]", "50") + "VERSIONS = dict(a=len)", "SIZES"),
+        (CASE.replace("def inputs", "def other") + "VERSIONS = dict(a=len)", "`inputs`"),
+        ("x = (", "SyntaxError"),
+        ("import sys\nsys.exit(3)", "line 2"),
+    ],
+)
+def test_a_file_that_cannot_be_used(command, monkeypatch, path, text, message):
+    monkeypatch.setattr(sys, "path", sys.path[:])
+    path.write_text(text)
+    assert message in command(suite, "list", "--with", path, status=2)
+
+
+def test_new_loses_nothing_and_takes_no_name_in_use(command, path):
+    path.write_text("work")
+    assert "exists" in command(suite, "new", "search", path, status=2)
+    assert path.read_text() == "work"
+    for name in ("faiss.py", "kernels.py", "random.py", "a b.py", "mine.txt"):
+        assert name in command(suite, "new", "top-k", path.with_name(name), status=2)
+    assert "choose from" in command(suite, "new", "sorting", "x.py", status=2)
+
+
+def test_a_users_version_is_the_subject_of_everything(digitbench, project):
+    digitbench("new", "distances", "quick_one.py")
+    flags = "--with", "quick_one.py", "--subject", "quick_one", "--impl", "numba", "--budget", 0
+    shown = digitbench("run", *flags, "--rounds", 3, "-o", "r.json").stdout
+    saved = record.load(project / "r.json")
+    theirs, ours = saved.measurements
+    assert (theirs.impl, ours.impl) == ("quick_one", "numba") and "quick_one's speed-up" in shown
+    assert theirs.compile_seconds > ours.compile_seconds == 0
+    for entry in saved.measurements:  # whatever else ran beside this test
+        entry.rounds, entry.others, entry.stolen = [[entry.seconds]] * 3, [], []
+    saved.save(project / "r.json")
+    page = digitbench("report", "r.json", "--format", "html").stdout
+    assert "What compiling quick_one costs" in page and "quick_one's share of the" in page
+    assert "x numba" in digitbench("report", "r.json", "--format", "chart").stdout
+
+
+def test_errors_come_with_their_traceback_and_spare_the_others(digitbench, project):
+    (project / "helper.py").write_text("def broken(x):\n    return 1 // 0")
+    versions = "fine=reference, broken=helper.broken, crash=lambda x: ctypes.string_at(0)"
+    (project / "own.py").write_text(f"import ctypes, helper\n{CASE}\nVERSIONS = dict({versions})")
+    done = digitbench("run", "--with", "own.py", "--rounds", 1, "-o", "r.json", status=1)
+    assert 'helper.py", line 2, in broken' in done.stderr
+    assert "worker.py" not in done.stderr.partition("Fatal")[0]
+    fine, broken, crash = record.load(project / "r.json").measurements
+    assert fine.seconds and "ZeroDivisionError" in broken.reason and "died" in crash.reason
+    assert str(project) not in (project / "r.json").read_text()
+
+
+def test_the_same_file_under_pytest_and_asv(digitbench, project):
+    (project / "own.py").write_text(f"{CASE}\nVERSIONS = dict(own=reference)")
+    digitbench("pytest", "--with", "own.py", "--benchmark-json=p.json")
+    (timed,) = record.load(project / "p.json").measurements
+    assert (timed.case, timed.impl) == ("own: 50", "own")
+    shown = digitbench("asv", "--with", "own.py", "run", "--quick", HOME=str(project)).stdout
+    listed = json.loads((project / ".asv/digitbench/results/benchmarks.json").read_text())
+    assert listed["cases.time_own_50"]["version"] == timed.workload and "failed" not in shown
+
+
+def test_the_command_reaches_every_entry(digitbench):
+    listed = digitbench("--help").stdout
+    assert all(name in listed for name in ("between", "knn_text", "classify", "planner", "kernels"))
+    for words in (["softmax_hangul"], ["experiments.softmax_hangul"]):
+        found = digitbench(*words, "--impl", "numpy", "--steps", 5, "--json").stdout
+        assert np.shape(json.loads(found)["outputs"]) == (4, 3)
+    assert "compiles every kernel" in digitbench("warm", "--help").stdout
+    assert "vote" in digitbench("benchmarks", "list").stdout
+    assert "invalid choice" in digitbench("nothing", status=2).stderr
