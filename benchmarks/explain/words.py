@@ -25,10 +25,7 @@ _OBSTACLES = {
     "array bounds": "it writes to places that depend on the data",
     "not beneficial": "LLVM expects no gain, as when the entries lie apart in memory",
 }
-_STRIDE = (
-    " But a loop steps across memory, and uses its vectors only if the step is one entry. "
-    "Make the inner loop run along a row."
-)
+_STRIDE = " A loop uses them only if its entries lie side by side in memory, as along a row."
 _LOOPS = ast.For, ast.While
 _NAMES = {"float": "float32", "double": "float64"}
 

@@ -64,7 +64,7 @@ def test_each_fault_is_named_at_its_line(digitbench, project):
     assert "allocates in a loop, at line 25" in said["temporaries"]
     assert "line 29 runs in parallel" in said["shared_out"]
     assert "outside any loop, at line 30" in said["shared_out"]
-    assert "run along a row" in said["down_a_column"] and "along a row" not in said["widened"]
+    assert "along a row" in said["down_a_column"] and "along a row" not in said["widened"]
 
 
 def test_a_version_is_timed_too(digitbench, project):
