@@ -102,7 +102,7 @@ def _parser() -> cli.Parser:
     add(
         "--threshold",
         type=cli.number(float, 0),
-        help=f"the least real change ({compare.THRESHOLD})",
+        help=f"the least real change ({compare.THRESHOLD}, or as `between`)",
     )
 
     summary = "time two git revisions in turns, to see a small change"

@@ -5,7 +5,8 @@ import hashlib
 import inspect
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, is_dataclass
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -41,8 +42,12 @@ def bare(source: str) -> str:
 def arrays_in(value: Any) -> Iterator[Array]:
     if isinstance(value, np.ndarray):
         yield value
-    elif isinstance(value, tuple) or hasattr(value, "__dataclass_fields__"):
-        for part in value if isinstance(value, tuple) else vars(value).values():
+    elif isinstance(value, dict):
+        yield from arrays_in([*value.values()])
+    elif is_dataclass(value):
+        yield from arrays_in(vars(value))
+    elif isinstance(value, tuple | list):
+        for part in value:
             yield from arrays_in(part)
 
 
@@ -109,8 +114,8 @@ class Case:
         def is_right(answer: Any) -> bool:
             nonlocal complaint
             if _checksums(watched) != untouched:
-                raise WrongAnswer("it changed its inputs, so later calls would do other work")
-            complaint = f"its answer is wrong: {_described(answer)}"
+                raise WrongAnswer("it writes to its inputs; give it a copy, or a buffer of its own")
+            complaint = f"its answer ({_described(answer)}) differs from the right one"
             if isinstance(answer, Estimate):
                 return answer.agrees
             return self.job.is_right(inputs, answer)
@@ -119,6 +124,7 @@ class Case:
         best = quickest_right(offered if isinstance(offered, dict) else {"": offered}, is_right)
         if best is None:
             raise WrongAnswer(complaint)
-        if is_users and not is_right(best.call()):
-            raise WrongAnswer("its first answer was right and a later one wrong")
-        return best
+        with suppress(WrongAnswer):
+            if not is_users or is_right(best.call()):
+                return best
+        raise WrongAnswer("its first answer was right and a later one wrong")

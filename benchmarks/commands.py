@@ -23,6 +23,7 @@ from kernels.runtime.resources import usable_cpus
 
 FORMATS = {".txt": "table", ".md": "markdown", ".csv": "csv", ".html": "html", ".svg": "chart"}
 TEXT_FORMATS = {"table": text.as_text, "markdown": text.as_markdown}
+_GATE_PRESET = "quick"
 
 
 def choice_of(options: Any) -> Choice:
@@ -154,29 +155,44 @@ def _crew(revision: revisions.Revision, choice: Choice, options: Any) -> Workers
     if not (revision.is_digitbench or choice.files):
         raise InputError("name the file of your cases or versions with --with; `new` writes one")
     if not options.no_build:
-        revision.build()
-    kernels_from = str(revision.tree) * revision.is_digitbench
-    return Workers(revision.adopt(choice), options.timeout, kernels_from, str(revision.origin))
+        revision.build(choice.import_path)
+    return Workers(revision.adopt(choice), options.timeout, revision.source)
+
+
+def _timed_between(cases: list[Case], earlier: Workers) -> dict[tuple[str, str], str | None]:
+    """Not the peers, which have not changed; but what the later revision dropped, which shows."""
+    found = {
+        (case.name, impl): case.files.get(impl)
+        for case in cases
+        for impl in (case.impls if earlier.choice.impls else case.files or ["numba"])
+    }
+    dropped = earlier.versions(_GATE_PRESET) if earlier.choice.files else []
+    return found | {(case, impl): file for case, impl, file in dropped}
 
 
 def between_revisions(options: Any) -> int:
     choice, threads, origin = choice_of(options), thread_counts(options), revisions.working_copy()
     names, folder = (options.before, options.after), options.output or _dated("between")
     commits = list(map(revisions.commit_of, names))
+    if revisions.is_edited():
+        print("Your uncommitted changes are in neither revision", file=sys.stderr)
     with tempfile.TemporaryDirectory() as scratch:
         crews = [
-            _crew(revisions.Revision(name, commit, origin, Path(scratch, side)), choice, options)
+            _crew(
+                revisions.Revision(name, commit, origin, Path(scratch, side).resolve()),
+                choice,
+                options,
+            )
             for name, commit, side in zip(names, commits, ("before", "after"), strict=True)
         ]
-        cases = crews[1].choice.cases("quick")
-        if not choice.impls:  # the peers have not changed
-            cases = [replace(case, impls=(*case.files,) or ("numba",)) for case in cases]
+        cases = crews[1].choice.cases(_GATE_PRESET)
+        timed = _timed_between(cases, crews[0])
         paths = _new_file(folder / "before.json"), _new_file(folder / "after.json")
-        first = new_record(_presets(choice, cases, "quick"), "", "")
+        first = new_record(_presets(choice, cases, _GATE_PRESET), "", "")
         first.pairing = uuid.uuid4().hex
         records = [replace(first, commit=commit[:12]) for commit in commits]
         print(f"Timing {len(cases)} case{'s' * (len(cases) > 1)} into {folder}", file=sys.stderr)
-        for _ in between.measure(cases, threads, crews, records, options.rounds, options.threshold):
+        for _ in between.measure(timed, threads, crews, records, options.rounds, options.threshold):
             for found, path in zip(records, paths, strict=True):
                 found.save(path)
     return _gate(records[0], records[1], options)

@@ -3,7 +3,7 @@
 import statistics
 from typing import NamedTuple
 
-from benchmarks.ratios import Ratio, paired_ratio, ratio
+from benchmarks.ratios import Ratio, are_matched, paired_ratio, ratio
 from benchmarks.record import FAILED, OK, SKIPPED, WRONG, Measurement, Record
 from benchmarks.stability import UNSTABLE, instability
 from experiments.runner.blas import blas_text
@@ -13,7 +13,6 @@ HARMLESS = FASTER, SAME, MENDED = "faster", "within noise", "mended"
 MISSING = "missing"  # in place of the status of a measurement that a file lacks
 THRESHOLD, PAIRED_THRESHOLD = 0.15, 0.05
 FEWEST_PAIRED_ROUNDS = 5
-_MOST_DRIFT = 1.5  # a machine that has changed by more than this excuses nothing further
 
 
 class Change(NamedTuple):
@@ -47,9 +46,7 @@ def _separate_verdict(
         return SLOWER
     if change.interval[1] < 1 and max(signs) < 1 / (1 + threshold):
         return FASTER
-    excused = change.value / min(max(drift, 1 / _MOST_DRIFT), _MOST_DRIFT)
-    least = min(max(value, 1 / value) for value in (change.value, excused))
-    return SAME if least <= (1 + threshold) ** 2 else UNSTABLE
+    return SAME if max(change.value, 1 / change.value) <= (1 + threshold) ** 2 else UNSTABLE
 
 
 def _paired_verdict(change: Ratio, threshold: float) -> str:
@@ -74,13 +71,15 @@ def is_settled(before: Measurement, after: Measurement, threshold: float) -> boo
 
 def _judge(before: Measurement, after: Measurement, threshold: float, paired: bool) -> Change:
     if before.status != OK or after.status != OK:
+        # An earlier revision fails if today's file calls a newer name, which hides any change.
+        mendable = (WRONG,) if paired else (WRONG, FAILED)
         verdict = f"{before.status}, then {after.status}"
         if before.status not in (WRONG, FAILED) and after.status in (WRONG, FAILED):
             verdict = BROKEN
-        elif before.status in (WRONG, FAILED) and after.status == OK:
+        elif after.status == OK and before.status in mendable:
             verdict = MENDED
         return Change(before, after, None, verdict)
-    paired &= list(map(len, before.rounds)) == list(map(len, after.rounds))
+    paired &= are_matched(before, after)
     change = (paired_ratio if paired else ratio)(after, before)
     if before.workload != after.workload:
         verdict = "workload differs"

@@ -3,6 +3,7 @@
 import ast
 import runpy
 import sys
+from importlib import metadata
 from pathlib import Path
 
 _ROOT = Path(__file__).parent.parent
@@ -23,11 +24,15 @@ def _entries() -> dict[str, str]:
 
 def main() -> None:
     entries, (name, *rest) = _entries(), sys.argv[1:] or ["--help"]
+    if name == "--version":
+        return print("digitbench", metadata.version("digitbench"))
     modules = {key: module for module in entries for key in (module, module.rpartition(".")[2])}
     module = modules.get(name) or _SHORT_FOR.get(name, "benchmarks")
     sys.argv[1:] = rest if name in modules else [name, *rest]
     try:
         runpy.run_module(module, run_name="__main__")
+    except KeyboardInterrupt:  # while it was still importing
+        sys.exit(130)
     finally:
         if name in ("-h", "--help"):
             print("\nother commands, each as `python -m` runs it:")

@@ -44,6 +44,11 @@ def ratio(top: Measurement, bottom: Measurement) -> Ratio:
     return Ratio(top.seconds / bottom.seconds, interval, top.estimate or bottom.estimate)
 
 
+def are_matched(one: Measurement, other: Measurement) -> bool:
+    """Whether each turn of one has its partner in the other."""
+    return list(map(len, one.rounds)) == list(map(len, other.rounds))
+
+
 def paired_ratio(top: Measurement, bottom: Measurement) -> Ratio:
     """The same for two that took turns: the geometric mean over the rounds, with a t interval."""
     from scipy import stats

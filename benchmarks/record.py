@@ -38,7 +38,9 @@ class Measurement:
     others: list[float] = field(default_factory=list)  # per round: CPUs that other programs took
     stolen: list[float] = field(default_factory=list)  # per round: the share that the host took
     others_in_tuning: float = 0.0
-    attempts: int = 1  # only the last is kept
+    others_in_compiling: float = 0.0
+    tries: int = 1  # of which this is the steadiest
+    quickest_round: float = 0.0  # in any of them
 
     @property
     def medians(self) -> list[float]:

@@ -1,5 +1,6 @@
 """Whether a measurement can be trusted."""
 
+import math
 import statistics
 
 import numpy as np
@@ -14,10 +15,18 @@ _MOST_STOLEN = 0.1
 _WIDEST_SPREAD = 1.5  # from the quickest round to the upper quartile
 
 
+def is_busy(others: float, threads: int) -> bool:
+    return others > min(_MOST_OTHERS_SHARE * max(1, threads), _MOST_OTHERS)
+
+
+def quickest_round(entry: Measurement) -> float:
+    return min(*entry.medians, entry.quickest_round or math.inf)
+
+
 def disturbance(entry: Measurement) -> str:
     """What else used the CPUs for most of its time. Then even rounds that agree may be slow."""
     others = max(statistics.median(entry.others or [0]), entry.others_in_tuning)
-    if others > min(_MOST_OTHERS_SHARE * max(1, entry.threads), _MOST_OTHERS):
+    if is_busy(others, entry.threads):
         return f"other programs kept {others:.1f} CPUs busy"
     if (stolen := statistics.median(entry.stolen or [0])) > _MOST_STOLEN:
         return f"the virtual machine's host kept {stolen:.0%} of the time"
@@ -28,7 +37,7 @@ def instability(entry: Measurement) -> str:
     """Why its time cannot be trusted, or nothing."""
     if entry.status != OK:
         return ""
-    quickest, slowest = min(entry.medians), max(entry.medians)
+    quickest, slowest = quickest_round(entry), max(entry.medians)
     is_spread = np.quantile(entry.medians, 0.75) > _WIDEST_SPREAD * quickest
     spread = f"its rounds took from {duration(quickest)} to {duration(slowest)}"
     return "; ".join(filter(None, [disturbance(entry), spread if is_spread else ""]))

@@ -64,8 +64,9 @@ def test_speed(benchmark: Any, case: Case, impl: str) -> None:
     wait_until_idle()
     benchmark.group, benchmark.name = case.name, impl
     with watching_load() as load:
-        calls = len(time_round(best.call).samples)  # that round also warms it up
-        benchmark.pedantic(best.call, rounds=FEWEST_ROUNDS * calls)
+        model = time_round(best.call)  # which also warms it up
+        samples, batch = FEWEST_ROUNDS * len(model.samples), model.calls // len(model.samples)
+        benchmark.pedantic(best.call, rounds=samples, iterations=batch)
     facts: dict[str, Any] = {
         "case": case.name,
         "impl": impl,

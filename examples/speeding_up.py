@@ -34,12 +34,12 @@ def nearest_by(differences: Any) -> Callable[[Array, Array], Array]:
     @numba.njit
     def search(queries: Array, points: Array) -> Array:
         nearest = np.zeros(len(queries), np.int64)
-        for i, query in enumerate(queries):
+        for i in range(len(queries)):
             fewest = np.inf
-            for j, point in enumerate(points):
+            for j in range(len(points)):
                 count = 0
-                for column in range(len(query)):
-                    count += differences(query[column], point[column])
+                for column in range(points.shape[1]):
+                    count += differences(queries[i, column], points[j, column])
                 if count < fewest:
                     nearest[i], fewest = j, count
         return nearest

@@ -23,8 +23,6 @@ class StartUp:
 
     def setup(self) -> None:
         """Fills the cache."""
-        if VARIABLE in os.environ:  # a choice of cases
-            raise NotImplementedError
         subprocess.run([sys.executable, "-c", _SEARCH], check=True)
 
     def timeraw_cached(self) -> str:
@@ -32,3 +30,7 @@ class StartUp:
 
     def timeraw_cold(self) -> tuple[str, str]:
         return _SEARCH, _EMPTY_CACHE
+
+
+if VARIABLE in os.environ:  # a choice of cases, which this is none of
+    del StartUp

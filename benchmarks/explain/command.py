@@ -11,7 +11,7 @@ from benchmarks.case import Case
 from benchmarks.commands import choice_of, thread_counts
 from benchmarks.explain.inspection import Inspection
 from benchmarks.explain.words import findings
-from benchmarks.measuring.rounds import FEWEST_ROUNDS
+from benchmarks.measuring.rounds import ROUNDS
 from benchmarks.measuring.run import Run
 from benchmarks.measuring.workers import Workers
 from benchmarks.own.files import is_script
@@ -30,24 +30,24 @@ def _say(heading: str, words: str) -> None:
 
 
 def _speed(group: rows.Group, entry: Measurement) -> Iterator[tuple[str, str]]:
-    doubt = f" That is unstable: {reason}." if (reason := instability(entry)) else ""
     threads = f"{entry.threads} thread{'s' * (entry.threads > 1)}"
-    yield "Time", f"{rows.time_text(entry)} a call, with {threads} allowed.{doubt}"
+    doubt = f" That is unstable: {reason}." if (reason := instability(entry)) else ""
+    yield "Time", f"{duration(entry.seconds)} a call, with {threads} allowed.{doubt}"
     if share := group.share_of_peak:
         limit = f"the multiply-adds on {entry.operation_kind} that {threads} can do"
         how = " So it skips some, or uses narrower numbers." * (share > 1)
         yield "Peak", f"{rows.percent(share)} of {limit}.{how}"
-    elif not doubt:
-        yield "Peak", "Unknown, since the case does not count its multiply-adds."
+    else:
+        why = "the time is unstable" if entry.operations else "the case counts no multiply-adds"
+        yield "Peak", f"Unknown, since {why}."
     if entry.compile_seconds:
-        yield "Compiling", f"{duration(entry.compile_seconds)}, from an empty cache."
+        yield "Compiling", f"{rows.compile_text(entry)} from an empty cache."
 
 
 def _show_code(inspection: Inspection, with_compile_times: bool = False) -> None:
-    if inspection.allocations and any(
-        code.allocates for function in inspection.functions for code in function.code.values()
-    ):
-        _say("Arrays", f"Numba made or took in {inspection.allocations:,} in one call.")
+    codes = (code for function in inspection.functions for code in function.code.values())
+    if inspection.allocations and any(code.allocates for code in codes):
+        _say("Arrays", f"{inspection.allocations:,} in one call, counting its arguments.")
     if not inspection.functions:
         _say("Code", "It compiled no @njit function of yours.")
     for function in inspection.functions:
@@ -72,7 +72,7 @@ def _explain_version(workers: Workers, cases: list[Case], impl: str, threads: in
     """On the first case that it takes."""
     for case in (replace(case, impls=(impl,)) for case in cases if impl in case.files):
         record = Record(subject=impl)
-        (entry,) = Run(record, workers, FEWEST_ROUNDS, _BUDGET, False).measure(case, [threads])
+        (entry,) = Run(record, workers, ROUNDS, _BUDGET, False).measure(case, [threads])
         if entry.status != SKIPPED:
             break
     print(f"{impl}, on {entry.case}")

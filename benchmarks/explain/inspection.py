@@ -19,6 +19,7 @@ from numba.core.runtime import _nrt_python, rtsys
 
 import kernels
 from benchmarks.explain.llvm_text import Code, Line, Module
+from benchmarks.own.eager import run_by
 
 _LIBRARIES = tuple(os.path.dirname(package.__file__ or "") + os.sep for package in (numba, kernels))
 _REMARK = re.compile(r"^remark: (.*?):(\d+):\d+: (.*)\n", re.M)
@@ -158,9 +159,13 @@ def inspected(work: Callable[[], Callable[[], Any] | None]) -> Inspection:
         compilations = _Compilations(log)
         with event.install_listener("numba:compile", compilations):
             call = work()
+    tops = {compiled[0]["dispatcher"] for compiled, _ in compilations.found}
+    run = run_by(call, tops) if call else tops
     functions: list[Function] = []
+    earlier: dict[Line, list[str]] = {}
     for compiled, remarks in compilations.found:
         if _is_users(_file_of(compiled[0])) and _metadata(compiled[0]):
-            earlier = functions[-1].remarks if functions else {}
-            functions.append(_function(compiled, remarks, earlier))
+            function = _function(compiled, remarks, earlier)
+            earlier = function.remarks
+            functions += [function] * (compiled[0]["dispatcher"] in run)
     return Inspection(functions, _allocations(call) if call and functions else 0)

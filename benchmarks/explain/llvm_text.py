@@ -17,6 +17,12 @@ _CALLEE = re.compile(r'\bcall .*?@"?([^\s("]+)')
 _ARITHMETIC = r"f?(?:add|sub|mul|div)|and|or|xor|shl|[la]shr|[fi]cmp|(?:tail )?call"
 _VECTOR = re.compile(rf"= ({_ARITHMETIC}|load) [a-z ]*<(\d+) x (i\d\d|i8|float|double)>")
 _SCALAR_MATH = re.compile(r"(?:llvm\.)?(exp2?|expm1|log(?:2|10|1p)?|sin|cos|tanh?|pow)(?:f|\..*)?")
+_ALLOCATORS = (
+    "NRT_MemInfo_alloc",
+    "NRT_MemInfo_new_varsize",
+    "NRT_MemInfo_varsize",
+    "numba_list_append",
+)
 _BITS = {"float": 32, "double": 64}
 
 type Line = tuple[str, int]  # a file and a line in it
@@ -44,7 +50,7 @@ class Code:
     scalar_math: set[str] = field(default_factory=set)
     allocates: bool = False
     calls_blas: bool = False
-    checks_stride: bool = False  # and keeps its vectors for a stride of one entry
+    checks_stride: bool = False  # and keeps its vector code for a stride of 1
 
     def add(self, other: Code) -> None:
         for name, value in vars(other).items():
@@ -53,6 +59,18 @@ class Code:
 
 def _unescaped(text: str) -> str:
     return re.sub(rb"\\(\w\w)", lambda m: bytes.fromhex(m[1].decode()), text.encode()).decode()
+
+
+def _stride_branches(body: list[str]) -> Iterator[str]:
+    """Where LLVM knows no stride, it vectorises for a stride of 1, and checks that when it runs."""
+    checks: set[str] = set()
+    for instruction in body:
+        result, *operands = re.findall(r"%[\w.]+", instruction) or [""]
+        is_logic = re.search(r"= (and|or|xor|select|freeze) i1 ", instruction)
+        if instruction.startswith("  br i1 ") and result in checks:
+            yield instruction
+        elif result.startswith("%ident.check") or (is_logic and checks & {*operands}):
+            checks.add(result)
 
 
 class Module:
@@ -82,14 +100,13 @@ class Module:
 
     def _of_instruction(self, instruction: str) -> Code:
         code, callee = Code(), (_CALLEE.findall(instruction) or [""])[0]
-        if vector := _VECTOR.search(instruction):
-            is_load = vector[1] == "load" or callee.startswith("llvm.masked")
-            (code.loaded if is_load else code.computed).add(Vector(int(vector[2]), vector[3]))
         if math := _SCALAR_MATH.fullmatch(callee):  # on vectors too: LLVM takes those apart again
             code.scalar_math.add(math[1])
-        code.allocates = callee.startswith(("NRT_MemInfo_alloc", "NRT_MemInfo_new_varsize"))
+        elif vector := _VECTOR.search(instruction):
+            is_load = vector[1] == "load" or callee.startswith("llvm.masked")
+            (code.loaded if is_load else code.computed).add(Vector(int(vector[2]), vector[3]))
+        code.allocates = callee.startswith(_ALLOCATORS)
         code.calls_blas = callee.startswith("numba_xx")
-        code.checks_stride = instruction.startswith("  %ident.check")
         if callee in self._bodies:
             code.add(self._of_function(callee))
         return code
@@ -97,11 +114,13 @@ class Module:
     def by_line(self, is_users: Callable[[str], bool]) -> dict[Line, Code]:
         found: dict[Line, Code] = defaultdict(Code)
         for body in self._bodies.values():
-            at = ""
+            at, branches = "", set(_stride_branches(body))
             for instruction in body:
                 # One that LLVM has moved has no location, and takes its neighbour's.
                 at = (re.findall(r"!dbg !(\d+)", instruction) or [at])[0]
-                for file, line in self._lines_of(at):
-                    if line and is_users(file):
-                        found[file, line].add(self._of_instruction(instruction))
+                lines = [line for line in self._lines_of(at) if line[1] and is_users(line[0])]
+                for line in lines:
+                    found[line].add(self._of_instruction(instruction))
+                if lines and instruction in branches:
+                    found[lines[0]].checks_stride = True
         return dict(found)

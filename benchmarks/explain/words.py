@@ -16,8 +16,8 @@ _OBSTACLES = {
     "reorder floating-point": "it must add its floats in order. fastmath=True lifts that",
     "call instruction": "it calls something that was not inlined",
     "early exit": (
-        "it can end early, by a break, a return or an error. A division checks for zero "
-        'unless error_model="numpy"'
+        "it can end early, by a break, a return, a condition on the data, or an error such as "
+        'a division by zero (error_model="numpy" drops that one)'
     ),
     "number of loop iterations": "the number of passes is not known when it starts",
     "identified as reduction": "a pass needs the result of the one before, as a running best does",
@@ -25,7 +25,11 @@ _OBSTACLES = {
     "array bounds": "it writes to places that depend on the data",
     "not beneficial": "LLVM expects no gain, as when the entries lie apart in memory",
 }
-_STRIDE = " A loop uses them only if its entries lie side by side in memory, as along a row."
+_STRIDE = (
+    "has vector code, but only for a stride of 1, so expect it to run without. Write a[i, j] with "
+    "j innermost, not `for row in a`; and declare arrays as f4[::1], not f4[:]."
+)
+_BYTE_STRIDE = " That code runs only if its bytes lie side by side."
 _LOOPS = ast.For, ast.While
 _NAMES = {"float": "float32", "double": "float64"}
 
@@ -56,7 +60,7 @@ def _joined(parts: Iterable[Code]) -> Code:
 
 def _widest(code: Code) -> Vector | None:
     """With floats before integers, which may only be indices."""
-    vectors = code.computed or code.loaded
+    vectors = code.computed or (set() if code.scalar_math else code.loaded)
     return max(vectors, key=lambda v: (v.kind in _NAMES, v.bits, v.lanes), default=None)
 
 
@@ -70,19 +74,33 @@ def _places(function: Function, lines: Iterable[Line]) -> str:
     return f"line{'s' * (len(named) > 1)} {', '.join(named)}"
 
 
-def _vectors(function: Function) -> str:
-    code, most = _joined(function.code.values()), 8 * target.REGISTER_BYTES
+def _is_idle(code: Code) -> bool:
+    """A stride counts bytes, or a matrix's columns, so only a row of bytes has a stride of 1."""
+    return code.checks_stride and all(vector.lane_bits > 8 for vector in code.loaded)
+
+
+def _code_of(function: Function, loop: Loop) -> Code:
+    return _joined(function.code.get((loop.file, line), Code()) for line in loop.lines)
+
+
+def _vectors(function: Function, loops: list[Loop]) -> str:
+    code, register = _joined(function.code.values()), 8 * target.REGISTER_BYTES
+    innermost = [_code_of(function, loop) for loop in loops if loop.is_innermost]
     blas = " Its matrix products go to BLAS, which has vectors of its own." * code.calls_blas
-    if not (vector := _widest(code)):
-        return f"None: it works on one number at a time, and a register holds {most} bits.{blas}"
-    words = f"Up to {_amount(vector)}: {vector.bits} bits, and a register holds {most}.{blas}"
-    return words + _STRIDE * code.checks_stride
+    if not (vector := _widest(code)) or (innermost and all(map(_is_idle, innermost))):
+        return (
+            f"None: it works on one number at a time, and a register holds {register} bits.{blas}"
+        )
+    filled = f"{vector.bits / register:g} times" if vector.bits != register else "all of"
+    return f"Up to {_amount(vector)}, which is {filled} a register's {register} bits.{blas}"
 
 
 def _vectorised(code: Code) -> str:
+    if _is_idle(code):
+        return _STRIDE
     if not (vector := _widest(code)):
-        return "is vectorised."
-    words = f"is vectorised, {_amount(vector)}."
+        return "is vectorised only in how it moves data."
+    words = f"is vectorised, {_amount(vector)}." + _BYTE_STRIDE * code.checks_stride
     read = (loaded.lane_bits for loaded in code.loaded if loaded.lanes == vector.lanes)
     if (bits := max(read, default=vector.lane_bits)) < vector.lane_bits:
         words += (
@@ -102,9 +120,11 @@ def _obstacle(remarks: list[str], code: Code) -> str:
 
 
 def _loop(function: Function, loop: Loop) -> str:
-    code = _joined(function.code.get((loop.file, line), Code()) for line in loop.lines)
+    code = _code_of(function, loop)
     remarks = [function.remarks.get((Path(loop.file).name, line), []) for line in loop.lines]
-    if any(remark.startswith("vectorized loop") for remark in remarks[0]):
+    # Numba writes a parallel loop anew, and LLVM's remarks on it have no line.
+    is_parallel = (loop.file, loop.lines[0]) in function.parallel_lines
+    if any(r.startswith("vectorized loop") for r in remarks[0]) or (is_parallel and code.computed):
         words = _vectorised(code)
     elif code.computed and (vector := _widest(code)):
         words = f"is not vectorised itself, but the work inside it is, {_amount(vector)}."
@@ -120,7 +140,7 @@ def _threads(function: Function) -> str:
         return f"The work at {_places(function, function.parallel_lines)} runs in parallel."
     if function.wants_parallel:
         return "One, since parallel=True found nothing to share out. Use numba.prange."
-    return "One. To use more, give it parallel=True and loop with numba.prange."
+    return "One. More need both parallel=True and a loop over numba.prange."
 
 
 def _memory(function: Function, loops: list[Loop]) -> str:
@@ -136,7 +156,7 @@ def findings(function: Function) -> list[tuple[str, str]]:
     """Each under its heading."""
     loops = list(_loops(function))
     return [
-        ("Vectors", _vectors(function)),
+        ("Vectors", _vectors(function, loops)),
         *(("Loop", _loop(function, loop)) for loop in loops if loop.is_innermost),
         ("Threads", _threads(function)),
         ("Memory", _memory(function, loops)),

@@ -9,9 +9,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from time import perf_counter
 
-from benchmarks.case import Case
 from benchmarks.compare import is_settled
-from benchmarks.measuring.run import new_entries
 from benchmarks.measuring.workers import Workers
 from benchmarks.record import OK, Measurement, Record
 
@@ -38,17 +36,19 @@ def _round(sides: Sequence[Side]) -> None:
 
 
 def measure(
-    cases: list[Case],
+    files: dict[tuple[str, str], str | None],
     threads: Sequence[int],
     crews: Sequence[Workers],
     records: Sequence[Record],
     most_rounds: int,
     threshold: float,
 ) -> Iterator[None]:
-    """Fills the records of the earlier and the later revision, and pauses after each round."""
+    """Fills the records of the earlier and the later revision, and pauses after each round.
+
+    `files` has a key for each case and version to time, and its file if a user wrote it.
+    """
     for record in records:
-        record.measurements = [entry for case in cases for entry in new_entries(case, threads)]
-    files = {case.name: case.files for case in cases}
+        record.measurements = [Measurement(*names, count) for names in files for count in threads]
     pairs = list(zip(*(record.measurements for record in records), strict=True))
     for number in range(most_rounds):
         print(f"Round {number + 1}: {len(pairs)} to settle", file=sys.stderr)
@@ -56,7 +56,7 @@ def measure(
             for pair in pairs:
                 sides = list(zip(crews, pair, strict=True))[:: -1 if number % 2 else 1]
                 for workers, entry in sides:
-                    workers.start(entry, files[entry.case].get(entry.impl))
+                    workers.start(entry, files[entry.case, entry.impl])
                 _round(sides)
         pairs = [(old, new) for old, new in pairs if not is_settled(old, new, threshold)]
         for record in records:

@@ -4,12 +4,14 @@ import shutil
 import subprocess
 import sys
 import tomllib
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from benchmarks.choice import Choice
+from benchmarks.measuring.worker import Source
 from kernels.runtime.errors import InputError
 
 
@@ -31,6 +33,24 @@ def commit_of(name: str) -> str:
     return _output(f"{name} is not a revision here; a shallow clone may lack it", *command)
 
 
+def is_edited() -> bool:
+    return bool(_output("git failed", "git", "--no-optional-locks", "status", "-suno"))
+
+
+def _settings(folder: Path) -> dict[str, Any]:
+    file = folder / "pyproject.toml"
+    try:
+        return tomllib.loads(file.read_text("utf-8")) if file.exists() else {}
+    except ValueError as error:
+        raise InputError(f"a revision's pyproject.toml is damaged: {error}") from error
+
+
+def _is_project(folder: Path) -> bool:
+    return (folder / "setup.py").exists() or bool(
+        {"project", "build-system"} & {*_settings(folder)}
+    )
+
+
 @dataclass
 class Revision:
     name: str
@@ -46,48 +66,37 @@ class Revision:
     def installed(self) -> Path:
         return self.folder / "installed"
 
-    @cached_property
-    def _project(self) -> dict[str, Any]:
-        file = self.tree / "pyproject.toml"
-        try:
-            return tomllib.loads(file.read_text("utf-8")) if file.exists() else {}
-        except ValueError as error:
-            raise InputError(f"pyproject.toml of {self.name} is damaged: {error}") from error
-
     @property
     def is_digitbench(self) -> bool:
-        return self._project.get("project", {}).get("name") == "digitbench"
+        return _settings(self.tree).get("project", {}).get("name") == "digitbench"
+
+    @property
+    def source(self) -> Source:
+        marks = {path.parent for path in self.tree.rglob("__init__.py")}
+        packages = [*(p for p in marks if p.parent not in marks), *self.tree.rglob("src/*.py")]
+        names, kernels_from = (
+            frozenset(p.stem for p in packages),
+            str(self.tree) * self.is_digitbench,
+        )
+        return Source(str(self.folder), str(self.origin), names, kernels_from)
 
     def check_out(self) -> None:
         """A clone, since a build may ask git for its version. The original is only read."""
-        complaint = f"{self.name} could not be checked out"
-        _output(
-            complaint, "git", "clone", "-q", "--shared", "--no-checkout", self.origin, self.tree
-        )
+        git = partial(_output, f"{self.name} could not be checked out", "git")
+        git("clone", "-q", "--shared", "--no-checkout", self.origin, self.tree)
         # A shallow clone shares no objects, and copies only those of its branches.
-        _output(
-            complaint,
-            "git",
-            "-C",
-            self.tree,
-            "fetch",
-            "-q",
-            "--update-shallow",
-            "origin",
-            self.commit,
-        )
-        _output(complaint, "git", "-C", self.tree, "checkout", "-q", "--detach", self.commit)
+        git("-C", self.tree, "fetch", "-q", "--update-shallow", "origin", self.commit)
+        git("-C", self.tree, "checkout", "-q", "--detach", self.commit)
 
-    def build(self) -> None:
-        """Install it if it is a package. Ours is plain Python, and needs no build."""
-        is_package = (self.tree / "setup.py").exists() or {"project", "build-system"} & {
-            *self._project
-        }
-        if is_package and not self.is_digitbench:
+    def build(self, near: Iterable[str]) -> None:
+        """Install the package that holds one of these folders. Ours needs no build."""
+        above = (folder for path in map(self._moved, near) for folder in (path, *path.parents))
+        inside = (folder for folder in above if folder.is_relative_to(self.tree))
+        if not self.is_digitbench and (project := next(filter(_is_project, inside), None)):
             print(f"Building {self.name}", file=sys.stderr)
             install = sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target"
             complaint = f"pip could not build {self.name}; --no-build imports it as it is"
-            _output(complaint, *install, self.installed, self.tree)
+            _output(complaint, *install, self.installed, project)
 
     def _moved(self, path: str | Path) -> Path:
         """Where a path of the working copy lies in this revision."""

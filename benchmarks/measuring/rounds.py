@@ -1,5 +1,6 @@
 """The timing policy of every face: how long a round is, and what is noted beside its times."""
 
+import math
 import os
 import time
 from collections.abc import Iterator
@@ -18,6 +19,7 @@ MOST_SAMPLES = 100  # that are kept of a round
 @dataclass
 class Round:
     samples: list[float] = field(default_factory=list)  # seconds of single calls
+    calls: int = 0  # of which the samples are an even selection
     others: float = 0.0  # the CPUs that other programs kept busy, of those that ours may use
     stolen: float = 0.0  # the share of their time that a virtual machine's host kept
 
@@ -66,8 +68,6 @@ def time_round(call: Call, seconds: float = ROUND_SECONDS) -> Round:
     """However quick the call, a round lasts its time, and its samples span all of it."""
     with watching_load() as timing:
         answer, samples = steady_times(call, seconds)
-    is_estimate = isinstance(answer, Estimate)
-    timing.samples = (
-        [answer.seconds] if is_estimate else samples[:: -(-len(samples) // MOST_SAMPLES)]
-    )
+    timing.calls, kept = len(samples), samples[:: math.ceil(len(samples) / MOST_SAMPLES)]
+    timing.samples = [answer.seconds] if isinstance(answer, Estimate) else kept
     return timing

@@ -1,6 +1,5 @@
 """A process that times one version, so that no library's threads disturb another's."""
 
-import faulthandler
 import gc
 import os
 import runpy
@@ -13,14 +12,32 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from numba.core import event
+
 from benchmarks.case import Case, WrongAnswer
 from benchmarks.jobs import Call, Estimate, Skip
 from benchmarks.measuring import imports
 from benchmarks.measuring.memory import with_extra_memory
-from benchmarks.measuring.rounds import Round, time_round, wait_until_idle
+from benchmarks.measuring.rounds import (
+    ROUND_SECONDS,
+    Round,
+    time_round,
+    wait_until_idle,
+    watching_load,
+)
+from benchmarks.own import eager
 from benchmarks.own.failures import Failure
 from experiments.runner.blas import loaded_blas
 from experiments.runner.timing import steady_times, watching_preparation
+
+
+class Source(NamedTuple):
+    """A revision whose code is timed."""
+
+    folder: str
+    working_copy: str
+    packages: frozenset[str]  # that it holds
+    kernels_from: str  # if it is a revision of digitbench itself
 
 
 class Brief(NamedTuple):
@@ -28,8 +45,25 @@ class Brief(NamedTuple):
 
     impl: str
     choice: str  # as JSON, since loading a `Choice` would import the kernels too soon
-    kernels_from: str = ""  # a revision of digitbench itself
-    working_copy: str = ""  # a folder that must lend no code to a revision
+    source: Source | None
+
+    @property
+    def kernels_from(self) -> str:
+        return self.source.kernels_from if self.source else ""
+
+
+def _refuse_other_copies(source: Source) -> None:
+    """The working copy, or an installed one, would give both revisions the same code."""
+    for name, module in list(sys.modules.items()):
+        file = Path(getattr(module, "__dict__", {}).get("__file__") or "")
+        is_ours = name.partition(".")[0] in (*imports.OUR_PACKAGES, "__main__", "__mp_main__")
+        is_edited = file.is_relative_to(source.working_copy) and not file.is_relative_to(sys.prefix)
+        is_installed = name in source.packages and not file.is_relative_to(source.folder)
+        if not is_ours and file.is_absolute() and (is_edited or is_installed):
+            raise Failure(
+                f"{name} was imported from outside the revision; "
+                "let pip build it, or run this in the folder that holds it"
+            )
 
 
 class Timer:
@@ -39,48 +73,43 @@ class Timer:
         self.brief = brief
 
     @cached_property
-    def cases(self) -> dict[str, Case]:
+    def choice(self) -> Any:
         if self.brief.kernels_from:
             imports.forget_experiments()
             sys.path.insert(0, self.brief.kernels_from)
         from benchmarks.choice import Choice
 
-        return {case.name: case for case in Choice.from_json(self.brief.choice).table()}
+        return Choice.from_json(self.brief.choice)
 
-    def _refuse_the_working_copy(self) -> None:
-        """An editable install would give both revisions the same code, without a word."""
-        for name, module in list(sys.modules.items()):
-            file = Path(getattr(module, "__dict__", {}).get("__file__") or "")
-            is_ours = name.partition(".")[0] in (*imports.OUR_PACKAGES, "__main__", "__mp_main__")
-            is_inside = file.is_relative_to(self.brief.working_copy)
-            if is_inside and not is_ours and not file.is_relative_to(sys.prefix):
-                raise Failure(f"{name} was imported from the working copy, not from the revision")
+    @cached_property
+    def cases(self) -> dict[str, Case]:
+        return {case.name: case for case in self.choice.table()}
 
     def prepare(self, name: str, truth: Any) -> dict[str, Any]:
         """The first worker of a case computes the `truth`, and the others are given it."""
         vars(self).pop("call", None)
         gc.collect()
-        with watching_preparation() as loading:  # a signature compiles a function on import
+        with event.install_recorder("numba:compile") as importing:
             case = self.cases.get(name)
         if case is None or self.brief.impl not in case.impls:
             raise Skip("it is not in this revision")
         inputs = case.inputs()
         if truth is not None:
             setattr(inputs, case.job.truth, truth)
-        with watching_preparation() as preparation:
+        with watching_load() as load, watching_preparation() as preparation:
             best = case.prepare(self.brief.impl, inputs)
-        if self.brief.working_copy:
-            self._refuse_the_working_copy()
-        self.call = best.call
+        if self.brief.source:
+            _refuse_other_copies(self.brief.source)
+        self.call, on_import = best.call, eager.seconds_for(best.call, importing.buffer)
         facts: dict[str, Any] = {
+            "workload": case.workload,
             "estimate": isinstance(best.answer, Estimate),
             "setting": best.setting,
             "others_in_tuning": best.others,
             "blas": loaded_blas(),
-            "compile_seconds": sum(w.seconds for w in (loading, preparation) if w.compiled),
+            "compile_seconds": preparation.seconds * preparation.compiled + on_import,
+            "others_in_compiling": load.others,
         }
-        if case.source:  # each revision has its own
-            facts["workload"] = case.workload
         if case.job.truth and truth is None:
             facts["truth"] = getattr(inputs, case.job.truth)
         if case.job.operations:
@@ -90,9 +119,16 @@ class Timer:
         return facts
 
     def round(self, weigh: bool) -> tuple[Round, int]:
-        """With `weigh`, the peak memory too. That disturbs the allocator, so it is done once."""
-        timing = partial(time_round, self.call)
-        return with_extra_memory(timing) if weigh else (timing(), 0)
+        """With `weigh`, the peak memory of one call too. A long call is a whole round."""
+        if not weigh:
+            return time_round(self.call), 0
+        first, peak_bytes = with_extra_memory(partial(time_round, self.call, 0))
+        return first if first.samples[0] >= ROUND_SECONDS else time_round(self.call), peak_bytes
+
+    def versions(self, preset: str) -> list[tuple[str, str, str]]:
+        """Each chosen case with each of its versions that a user wrote, and that one's file."""
+        cases = self.choice.cases(preset)
+        return [(c.name, impl, c.files[impl]) for c in cases for impl in c.impls if impl in c.files]
 
     def turn(self, seconds: float) -> float:
         answer, samples = steady_times(self.call, seconds)
@@ -118,7 +154,6 @@ def serve(connection: Connection, brief: Brief) -> None:
     """Each request names a method of the `Timer`. The reply is its result, or why it has none."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C ends
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
-    faulthandler.enable(c_stack=False)
     timer = Timer(brief)
     with suppress(EOFError, BrokenPipeError):
         while True:

@@ -13,7 +13,7 @@ from benchmarks import machine
 from benchmarks.case import WrongAnswer
 from benchmarks.choice import Choice
 from benchmarks.jobs import Skip
-from benchmarks.measuring.worker import Brief, serve
+from benchmarks.measuring.worker import Brief, Source, serve
 from benchmarks.own.failures import Failure
 from benchmarks.record import FAILED, SKIPPED, WRONG, Measurement
 
@@ -72,9 +72,8 @@ class _Worker:
 class Workers(AbstractContextManager["Workers"]):
     """A process for each version and thread count, started when it is first needed."""
 
-    def __init__(self, choice: Choice, timeout: float, *revision: str) -> None:
-        """`revision` holds the last fields of a `Brief`."""
-        self.choice, self.timeout, self.revision = choice, timeout, revision
+    def __init__(self, choice: Choice, timeout: float, source: Source | None = None) -> None:
+        self.choice, self.timeout, self.source = choice, timeout, source
         self._running: dict[tuple[str, int], _Worker] = {}
         self._truth: tuple[str, Any] = "", None
         self._shown: set[str] = set()
@@ -83,7 +82,7 @@ class Workers(AbstractContextManager["Workers"]):
         """`file` holds the version, if a user wrote it. A `cache` needs a new process."""
         key = entry.impl, entry.threads
         worker = self._running.get(key)
-        brief = Brief(entry.impl, self.choice.only_with(file).as_json(), *self.revision)
+        brief = Brief(entry.impl, self.choice.only_with(file).as_json(), self.source)
         if worker and not cache and worker.process.is_alive() and worker.brief == brief:
             return
         if worker:
@@ -108,6 +107,15 @@ class Workers(AbstractContextManager["Workers"]):
         if "truth" in facts:
             self._truth = entry.case, facts.pop("truth")
         vars(entry).update(facts)
+
+    def versions(self, preset: str) -> list[tuple[str, str, str]]:
+        """The case, name and file of each version of a user's; none if a file cannot be loaded."""
+        worker = _Worker(Brief("", self.choice.as_json(), self.source), 1, None)
+        try:
+            found = worker.ask(("versions", preset), self.timeout)
+        finally:
+            worker.stop()
+        return found if isinstance(found, list) else []
 
     def __exit__(self, *_: Any) -> None:
         """Stops every process. They start again if they are needed."""

@@ -1,11 +1,12 @@
 """A case of a user's own: `inputs`, a `reference` and `VERSIONS`, as `starts/case.py` shows."""
 
+import ast
+import copy
 import inspect
 import re
-import textwrap
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from numbers import Integral
 from types import ModuleType
 from typing import Any
@@ -13,51 +14,69 @@ from typing import Any
 import numpy as np
 
 import kernels
-from benchmarks.case import Case, arrays_in, bare
+from benchmarks.case import Case, WrongAnswer, arrays_in, bare
 from benchmarks.jobs import NUMBER_KINDS, Call, Job
 from benchmarks.own.failures import Failure
 
 _TOLERANCES = {2: 1e-2, 4: 1e-4, 8: 1e-9}  # by the bytes of the shortest floats in sight
-_CONSTANTS = int, float, str, tuple, list, type, np.dtype
+_COPIED = np.ndarray, list, dict, tuple  # for a reference, which may work in place
 
 
 @dataclass
 class Problem:
     arguments: tuple[Any, ...]
-    reference: Callable[..., Any]
-
-    @cached_property
-    def expected(self) -> Any:
-        return self.reference(*self.arguments)
+    expected: Any
 
 
-def _agrees(answer: Any, expected: Any, given: tuple[Any, ...]) -> bool:
+def _assert_agrees(answer: Any, expected: Any, given: tuple[Any, ...]) -> None:
     """Floats may differ by rounding, relative to themselves or to the usual entry."""
-    if isinstance(expected, tuple):
-        is_alike = isinstance(answer, tuple) and len(answer) == len(expected)
-        return is_alike and all(map(partial(_agrees, given=given), answer, expected, strict=True))
+    if isinstance(expected, dict):
+        if not isinstance(answer, dict) or answer.keys() != expected.keys():
+            raise AssertionError(f"It is not a dict of {', '.join(map(str, expected))}")
+        answer, expected = [answer[key] for key in expected], tuple(expected.values())
+    if isinstance(expected, tuple) or (isinstance(expected, list) and any(map(np.ndim, expected))):
+        if not hasattr(answer, "__len__") or len(answer) != len(expected):
+            raise AssertionError(f"It does not have {len(expected)} parts")
+        for part, right in zip(answer, expected, strict=True):
+            _assert_agrees(part, right, given)
+        return
+    if isinstance(answer, tuple) and len(set(map(np.shape, answer))) > 1:
+        raise AssertionError("It has several parts")
     answer, expected = np.asarray(answer), np.asarray(expected)
+    if answer.shape != expected.shape:
+        raise AssertionError(f"It has the shape {answer.shape}, not {expected.shape}")
     if expected.dtype.kind not in "fc" or answer.dtype.kind not in "fciu":
-        return np.array_equal(answer, expected)
+        return np.testing.assert_array_equal(answer, expected)
     floats = [a.real.itemsize for a in (expected, *arrays_in(given)) if a.dtype.kind in "fc"]
     tolerance, finite = _TOLERANCES[min(8, *floats)], abs(expected[np.isfinite(expected)])
     usual = np.median(finite) if finite.size else 0
-    return answer.shape == expected.shape and np.allclose(
-        answer, expected, tolerance, tolerance * usual, equal_nan=True
-    )
+    np.testing.assert_allclose(answer, expected, tolerance, tolerance * usual)
 
 
-def _code_behind(function: Any, seen: set[str]) -> Iterator[str]:
-    """Its source, with the constants and the functions of its file that it uses."""
-    function = inspect.unwrap(function)
-    source = bare(textwrap.dedent(inspect.getsource(function)))
-    yield source
-    for name in sorted(set(re.findall(r"\w+", source)) & function.__globals__.keys() - seen):
-        seen.add(name)
-        if isinstance(value := function.__globals__[name], _CONSTANTS):
-            yield f"{name} = {value!r}"
-        elif inspect.isfunction(inspect.unwrap(value)) and value.__module__ == function.__module__:
-            yield from _code_behind(value, seen)
+def _agrees(answer: Any, expected: Any, given: tuple[Any, ...]) -> bool:
+    try:
+        _assert_agrees(answer, expected, given)
+    except AssertionError as error:
+        how = " ".join(str(error).partition(" ACTUAL:")[0].split())[:300]
+        raise WrongAnswer(f"its answer differs from the reference's. {how}") from None
+    return True
+
+
+def _code_behind_inputs(module: ModuleType) -> str:
+    """The file's statements that define `inputs`, and whatever those use in turn."""
+
+    def defined(statement: ast.stmt) -> set[str]:
+        if isinstance(statement, ast.FunctionDef | ast.ClassDef):
+            return {statement.name}
+        names = (node for node in ast.walk(statement) if isinstance(node, ast.Name))
+        return {node.id for node in names if isinstance(node.ctx, ast.Store)}
+
+    statements, code = ast.parse(bare(inspect.getsource(module))).body, "inputs"
+    for _ in statements:  # each pass follows the names one step further
+        used = set(re.findall(r"\w+", code)) - {"SIZES"}
+        kept = (s for s in statements if defined(s) & used and not isinstance(s, ast.If))
+        code = "\n".join(["inputs", *map(ast.unparse, kept)])
+    return code
 
 
 def _check(module: ModuleType) -> None:
@@ -69,7 +88,7 @@ def _check(module: ModuleType) -> None:
             are_named and versions and all(map(callable, versions.values()))
         ),
         "a list of different SIZES": are_sizes,
-        "a function `inputs`": inspect.isfunction(inspect.unwrap(getattr(module, "inputs", id))),
+        "a function `inputs`": callable(getattr(module, "inputs", None)),
         "a function `reference`": callable(getattr(module, "reference", None)),
     }
     for need, is_met in needs.items():
@@ -80,17 +99,24 @@ def _check(module: ModuleType) -> None:
 def _job(module: ModuleType) -> Job:
     def problem(size: Any) -> Problem:
         made = module.inputs(size)
-        return Problem(made if isinstance(made, tuple) else (made,), module.reference)
+        arguments = made if isinstance(made, tuple) else (made,)
+        copies = (copy.deepcopy(a) if isinstance(a, _COPIED) else a for a in arguments)
+        if (expected := module.reference(*copies)) is None:
+            raise Failure("`reference` returned nothing, so no answer could be checked")
+        return Problem(arguments, expected)
 
     def is_right(given: Problem, answer: Any) -> bool:
         judge = getattr(module, "is_right", partial(_agrees, given=given.arguments))
-        return bool(judge(answer, given.expected))
+        verdict = judge(answer, given.expected)
+        if verdict is None:  # a forgotten `return` must not pass everything
+            raise Failure("`is_right` must return True or False")
+        return bool(np.all(verdict))
 
     def operations(given: Problem) -> tuple[float, str]:
-        count, kind = module.multiply_adds(*given.arguments)
-        if kind not in NUMBER_KINDS:
-            raise Failure(f"multiply_adds names {kind!r}, not one of {', '.join(NUMBER_KINDS)}")
-        return float(count), kind
+        match module.multiply_adds(*given.arguments):
+            case count, kind if kind in NUMBER_KINDS:
+                return float(count), kind
+        raise Failure(f"`multiply_adds` must return a count and one of {', '.join(NUMBER_KINDS)}")
 
     def bound(function: Callable[..., Any], given: Problem) -> Call:
         return partial(function, *given.arguments)
@@ -106,7 +132,7 @@ def cases_of(module: ModuleType) -> list[Case]:
     job, impls = _job(module), tuple(module.VERSIONS)
     shared: dict[str, Any] = {
         "files": dict.fromkeys(impls, f"{module.__name__}.py"),
-        "source": "\n".join(_code_behind(module.inputs, {"inputs", "SIZES"})),
+        "source": _code_behind_inputs(module),
     }
     cases = []
     for size in module.SIZES:

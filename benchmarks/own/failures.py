@@ -4,6 +4,8 @@ import traceback
 from itertools import dropwhile
 from pathlib import Path
 
+from benchmarks.measuring.imports import OUR_PACKAGES
+
 _ROOT = Path(__file__).parents[2]
 _HARNESS = str(_ROOT / "benchmarks"), str(_ROOT / "experiments" / "runner"), "<frozen "
 _LONGEST_REASON = 200
@@ -18,6 +20,9 @@ class Failure(Exception):
 
     @staticmethod
     def of(error: BaseException) -> Failure:
+        package = (getattr(error, "name", None) or "").partition(".")[0]
+        if isinstance(error, ImportError) and package in OUR_PACKAGES:
+            error.add_note(f"Here `{package}` is digitbench's. Give one of yours another name.")
         trace = traceback.TracebackException.from_exception(error)
         theirs = dropwhile(
             lambda frame: frame.filename.startswith(_HARNESS) or "functools" in frame.filename,

@@ -10,7 +10,7 @@ import traceback
 from collections.abc import Callable
 from contextlib import redirect_stdout
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -60,12 +60,13 @@ def is_script(path: Path) -> bool:
     return not {"VERSIONS", *(f"prepare_{key}" for key in JOBS)} & set(re.findall(r"\w+", text))
 
 
-@cache
 def _imported(file: str) -> ModuleType:
     """Under its own name, which Numba's cache stores, so that the user can still import it."""
     path = Path(file)
     if not path.is_file():
         raise kernels.InputError(f"{path} is not a file; `new` writes one")
+    if getattr(sys.modules.get(path.stem), "__file__", None) == file:  # another file imported it
+        return sys.modules[path.stem]
     _check_name(path)
     spec: Any = importlib.util.spec_from_file_location(path.stem, path)
     module = sys.modules[path.stem] = importlib.util.module_from_spec(spec)
@@ -114,11 +115,11 @@ def _joined(case: Case, module: ModuleType) -> Case:
 
 
 def extended(table: list[Case], file: str) -> list[Case]:
-    """The table with the file's versions in its cases, and the file's own cases after them."""
+    """The table with the file's versions in its cases, and the file's own cases before them."""
     module = _imported(file)
     own = cases_of(module) if hasattr(module, "VERSIONS") else []
     if not own and not any(hasattr(module, f"prepare_{key}") for key in JOBS):
         raise kernels.InputError(
             f"{file} has neither VERSIONS nor a function such as prepare_search; see `new`"
         )
-    return [case if case.source else _joined(case, module) for case in table] + own
+    return own + [case if case.source else _joined(case, module) for case in table]

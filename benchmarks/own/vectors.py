@@ -73,7 +73,7 @@ class Vectors:
     """Points, and queries from a second matrix or else from evenly spaced rows of the first."""
 
     def __init__(self, files: tuple[str, ...], metric: str) -> None:
-        self.name = Path(files[0]).name
+        self.name, self._queries_name = Path(files[0]).name, Path(files[-1]).name
         self._matrices, named = _opened(Path(files[0]))
         if files[1:]:
             self._matrices[1:] = _opened(Path(files[1]))[0][-1:]
@@ -84,15 +84,16 @@ class Vectors:
         self.query_count = min(_MOST_QUERIES, asked[0][0] if asked else rows // 10)
         self.point_count = rows if asked else rows - self.query_count
 
-    def _refuse(self, complaint: str) -> NoReturn:
-        raise kernels.InputError(f"{self.name}: {complaint}")
+    def _refuse(self, complaint: str, of_queries: bool = False) -> NoReturn:
+        raise kernels.InputError(f"{self._queries_name if of_queries else self.name}: {complaint}")
 
     def _check_form(self) -> None:
         if self.metric not in METRICS:
             self._refuse(f"its metric is {self.metric}, not one of {', '.join(METRICS)}")
-        for matrix in self._matrices:
+        for place, matrix in enumerate(self._matrices):
             if len(matrix.shape) != 2 or 0 in matrix.shape or matrix.dtype.kind not in "biuf":
-                self._refuse(f"rows of numbers are needed, not {matrix.dtype} {matrix.shape}")
+                form = f"{matrix.dtype} {matrix.shape}"
+                self._refuse(f"rows of numbers are needed, not {form}", of_queries=place > 0)
         if len(set(widths := [matrix.shape[1] for matrix in self._matrices])) > 1:
             self._refuse("the points have {} columns and the queries {}".format(*widths))
         if (rows := self._matrices[0].shape[0]) < _FEWEST_ROWS:
@@ -116,7 +117,9 @@ class Vectors:
             faults["only zeros, which have no cosine"] = ~rows.any(axis=1)
         for fault, where in faults.items():
             if where.any():
-                self._refuse(f"row {where.argmax():,} of the {what} holds {fault}")
+                self._refuse(
+                    f"row {where.argmax():,} of the {what} holds {fault}", what == "queries"
+                )
         return np.array(rows, self.dtype, order="C")
 
     def read(self) -> tuple[Array, Array]:

@@ -35,6 +35,8 @@ def _speed_ups(runs: Runs) -> Any:
 
 def as_chart(runs: Runs) -> str:
     if figure := _speed_ups(runs):
+        if any(map(rows.warning, runs.values())):
+            figure.supxlabel("Unstable times are left out.", fontsize=9)
         return _svg(figure)
     raise InputError("no case has a stable time of both the subject and its fastest rival")
 
@@ -55,7 +57,7 @@ def _view(name: str, record: Record) -> dict[str, Any]:
         "figures": [group for group in top if group.subject and group.subject.figure],
         "ratios": ratios,
         "mean": statistics.geometric_mean(ratios) if ratios else None,
-        "compiled": rows.compile_seconds(record),
+        "compiled": rows.compiled(record),
         "by_size": _image(charts.against_size(top)),
         "by_threads": _image(charts.against_threads(record)),
     }
@@ -64,7 +66,11 @@ def _view(name: str, record: Record) -> dict[str, Any]:
 def as_html(runs: Runs) -> str:
     environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
     environment.filters.update(
-        duration=duration, digits=three_digits, time=rows.time_text, percent=rows.percent
+        duration=duration,
+        digits=three_digits,
+        time=rows.time_text,
+        compile_time=rows.compile_text,
+        percent=rows.percent,
     )
     environment.tests.update(unstable=instability)
     return environment.get_template("page.html").render(

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from benchmarks.ratios import Ratio, ratio
 from benchmarks.record import OK, Measurement, Record
-from benchmarks.stability import UNSTABLE, disturbance, instability
+from benchmarks.stability import UNSTABLE, disturbance, instability, is_busy, quickest_round
 from experiments.runner.blas import blas_text
 from experiments.runner.timing import duration, three_digits
 
@@ -57,7 +57,7 @@ class Group:
         if not (best and self.trusted_subject):
             return None
         unstable = filter(instability, rivals)
-        in_doubt = any(disturbance(m) or min(m.medians) < best.seconds for m in unstable)
+        in_doubt = any(disturbance(m) or quickest_round(m) < best.seconds for m in unstable)
         return None if in_doubt else best
 
     def speed_up(self, entry: Measurement | None) -> Ratio | None:
@@ -108,10 +108,14 @@ def widest(record: Record) -> list[Group]:
     return [group for group in groups(record) if group.threads == most]
 
 
-def compile_seconds(record: Record) -> dict[str, float]:
-    """The subject's, by case. Only the first thread count starts with an empty cache."""
+def compiled(record: Record) -> dict[str, Measurement]:
+    """The subject's entry that has its compile time, by case. Only the first had an empty cache."""
     subjects = (group.subject for group in groups(record)[::-1])
-    return {m.case: m.compile_seconds for m in subjects if m and m.compile_seconds}
+    return {m.case: m for m in subjects if m and m.compile_seconds}
+
+
+def compile_text(entry: Measurement) -> str:
+    return duration(entry.compile_seconds) + "?" * is_busy(entry.others_in_compiling, entry.threads)
 
 
 def percent(share: float) -> str:
@@ -171,7 +175,9 @@ def warning(record: Record) -> str:
     unstable = list(filter(instability, timed))
     if not unstable:
         return ""
-    cause = " The machine was busy with other work." * any(map(disturbance, unstable))
+    cause = " The machine was busy: measure again when it is quiet." * any(
+        map(disturbance, unstable)
+    )
     return (
         f"UNSTABLE: {len(unstable)} of {len(timed)} times, marked ?, cannot be trusted. "
         f"They are in no ratio, mean or chart.{cause}"
@@ -180,8 +186,7 @@ def warning(record: Record) -> str:
 
 def notes(record: Record) -> list[str]:
     unstable = [
-        f"? {m.impl} on {m.case}: {reason}"
-        + f", in the last of {m.attempts} tries" * (m.attempts > 1)
+        f"? {m.impl} on {m.case}: {reason}" + f", in {m.tries} tries" * (m.tries > 1)
         for m in record.measurements
         if (reason := instability(m))
     ]

@@ -4,11 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from benchmarks.compare import took_turns
-from benchmarks.ratios import paired_ratio, ratio
+from benchmarks.ratios import are_matched, paired_ratio, ratio
 from benchmarks.record import Measurement, Record
 from benchmarks.reporting import rows
 from benchmarks.reporting.text import Part, Table
-from experiments.runner.timing import duration
 
 type Runs = dict[str, Record]  # by a short name
 
@@ -26,11 +25,11 @@ def _without_empty_columns(table: Table) -> Table:
 
 
 def _costs(record: Record) -> Table:
-    compiled, found = rows.compile_seconds(record), []
+    compiled, found = rows.compiled(record), []
     for group in rows.widest(record):
-        seconds, share = compiled.get(group.case), group.share_of_peak
-        if seconds or share:
-            cells = duration(seconds) if seconds else "", rows.percent(share) if share else ""
+        entry, share = compiled.get(group.case), group.share_of_peak
+        if entry or share:
+            cells = rows.compile_text(entry) if entry else "", rows.percent(share) if share else ""
             found.append([group.case, *cells])
     headers = ["Case", f"Compiling {rows.subject_name(record)}", "Share of the peak"]
     return _without_empty_columns(Table(headers, found, 1))
@@ -50,7 +49,7 @@ def _against(entry: Measurement | None, first: Measurement | None, paired: bool)
         return ""
     if entry.workload != first.workload:
         return "other work"
-    return (paired_ratio if paired else ratio)(entry, first).short
+    return (paired_ratio if paired and are_matched(entry, first) else ratio)(entry, first).short
 
 
 def side_by_side(runs: Runs) -> Table:

@@ -34,7 +34,9 @@ def _filled(parts: Iterable[Part]) -> list[Part]:
 
 
 def _escaped(text: str) -> str:
-    return re.sub(r"([\\`*_\[\]<>|&~$]|^[#+-])", r"\\\1", " ".join(text.split()))
+    """An empty comment keeps `@njit` from calling a person into a pull request."""
+    plain = re.sub(r"([\\`*_\[\]<>|&~$]|^[#+-])", r"\\\1", " ".join(text.split()))
+    return re.sub(r"([@#])(?=\w)", r"\1<!-- -->", plain)
 
 
 def _markdown_table(part: Table) -> str:

@@ -1,5 +1,6 @@
 """Two revisions in turns. Times are made up, or told by the versions: no test asserts a speed."""
 
+import shutil
 import subprocess
 from contextlib import nullcontext
 from pathlib import Path
@@ -8,7 +9,6 @@ import numpy as np
 import pytest
 
 from benchmarks import compare, record
-from benchmarks.choice import Choice
 from benchmarks.measuring import between
 
 ROOT = Path(__file__).parents[2]
@@ -58,9 +58,7 @@ def verdict(monkeypatch, factor, seed, luck=0.02):
     monkeypatch.setattr(between, "perf_counter", lambda: clock[0])
     crews = [Machine(times, clock, random, luck) for times in (1, factor)]
     records = [record.Record(pairing="one") for _ in crews]
-    list(
-        between.measure(Choice("quick", "vote", ("numba",)).cases(), [1], crews, records, 30, 0.05)
-    )
+    list(between.measure({("case", "numba"): None}, [1], crews, records, 30, 0.05))
     return compare.changes(*records)[0].verdict
 
 
@@ -107,7 +105,16 @@ def test_a_users_repository(digitbench, project):
     assert "main2 is not a revision" in digitbench("between", "main2", "HEAD", status=2).stderr
 
 
-def test_a_package_is_built_and_its_working_copy_is_never_timed(digitbench, project):
+def test_what_was_dropped_or_could_not_run_before_fails_the_gate(digitbench, project):
+    more = f"{BENCH}\nVERSIONS['dropped'] = VERSIONS['told']"
+    commit(project, **{"library.py": "OLD_NAME = 1.0", "bench.py": more})
+    commit(project, **{"library.py": "SECONDS = 1.0", "bench.py": BENCH})
+    flags = "--with", "bench.py", "--fail-on-regression", "--rounds", 1
+    shown = digitbench("between", "HEAD~", "HEAD", *flags, status=1).stdout
+    assert "failed, then ok" in shown and "dropped" in shown and "compared: 2" in shown
+
+
+def test_a_package_is_built_and_no_other_copy_is_timed(digitbench, project, tmp_path_factory):
     settings = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]'
     files = {"pyproject.toml": settings, "backend.py": BACKEND, "bench.py": BENCH}
     commit(project, **files, **{"src/library.py": "SECONDS = 2.0"})
@@ -115,8 +122,10 @@ def test_a_package_is_built_and_its_working_copy_is_never_timed(digitbench, proj
     flags = "between", "HEAD~", "HEAD", "--with", "bench.py", "--rounds", 1
     editable = {"PYTHONPATH": str(project / "src"), "PIP_NO_INDEX": "1"}
     assert "0.50x" in digitbench(*flags, **editable).stdout
-    unbuilt = digitbench(*flags, "--no-build", "-o", "other", **editable).stdout
-    assert "library was imported from the working copy" in unbuilt
+    installed = shutil.copytree(project / "src", tmp_path_factory.mktemp("site") / "copy")
+    for copy in (project / "src", installed):
+        unbuilt = digitbench(*flags, "--no-build", "-o", copy / "out", PYTHONPATH=str(copy)).stdout
+        assert "library was imported from outside the revision" in unbuilt
 
 
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="needs the repository")
@@ -126,4 +135,4 @@ def test_our_own_revisions_bring_their_kernels(python, tmp_path):
     commit(ours, **{"kernels/__init__.py": spoilt})
     flags = "between", "HEAD~", "HEAD", "-k", "vote", "--rounds", 1
     shown = python("-P", "-m", "benchmarks", *flags, cwd=ours, PYTHONPATH=ROOT).stdout
-    assert "BROKEN" in shown and "after: its answer is wrong" in shown
+    assert "BROKEN" in shown and "differs from the right one" in shown

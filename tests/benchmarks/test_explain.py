@@ -64,11 +64,14 @@ def test_each_fault_is_named_at_its_line(digitbench, project):
     assert "allocates in a loop, at line 25" in said["temporaries"]
     assert "line 29 runs in parallel" in said["shared_out"]
     assert "outside any loop, at line 30" in said["shared_out"]
-    assert "along a row" in said["down_a_column"] and "along a row" not in said["widened"]
+    assert "only for a stride of 1" in said["down_a_column"] and "stride" not in said["widened"]
 
 
 def test_a_version_is_timed_too(digitbench, project):
     digitbench("new", "case", "sums.py")
+    with open(project / "sums.py", "a") as file:
+        file.write("@numba.njit('f8(f8)')\ndef unused(x): return x\n")
     shown = " ".join(digitbench("explain", "sums.py", "--impl", "sums").stdout.split())
+    assert "unused" not in shown
     assert re.search(r"sums, on sums: 10,000 Time .* Compiling .* loop\(array\(float64", shown)
     assert "of the multiply-adds on float64" in shown or "unstable" in shown

@@ -5,8 +5,10 @@ import sys
 import uuid
 from dataclasses import replace
 
+import numba
 import numpy as np
 import pytest
+from numba.core import event
 
 from benchmarks import __main__ as suite
 from benchmarks import record
@@ -14,14 +16,16 @@ from benchmarks.case import WrongAnswer
 from benchmarks.cases import JOBS
 from benchmarks.choice import Choice
 from benchmarks.jobs import Skip
+from benchmarks.own import eager
 from benchmarks.own.failures import Failure
 from benchmarks.own.files import STARTS, write_start
 from experiments.runner.timing import steady_times
 
 CASE = """
 import numpy as np
-SIZES, WIDTH = [50], 3
-def rows(size): return np.random.default_rng(0).random((size, WIDTH))
+SIZES = [50]
+SHAPE = {"width": 3}
+def rows(size): return np.random.default_rng(0).random((size, SHAPE["width"]))
 def inputs(size): return rows(size)
 def reference(x): return x.sum(axis=1), len(x)
 """
@@ -59,12 +63,12 @@ def test_the_start_for_the_gpu_is_right_on_the_cpu(path):
 @pytest.mark.parametrize(
     ("version", "complaint"),
     [
-        ("lambda x: (x.sum(axis=1) * 1.00001, len(x))", "wrong: a tuple of float64 of shape"),
-        ("lambda x: (x.sum(axis=1)[:, None], len(x))", r"\(50, 1\)"),
-        ("lambda x: (x.sum(axis=1), len(x) + 1)", "51"),
-        ("lambda x: x.sum(axis=1)", "wrong"),
-        ("lambda x: None", "wrong: None"),
-        ("lambda x: (x.sort(), reference(x))[1]", "changed its inputs"),
+        ("lambda x: (x.sum(axis=1) * 1.00001, len(x))", "Mismatched elements: 50 / 50"),
+        ("lambda x: (x.sum(axis=1)[:, None], len(x))", r"shape \(50, 1\), not \(50,\)"),
+        ("lambda x: (x.sum(axis=1), len(x) + 1)", "not equal"),
+        ("lambda x: x.sum(axis=1)", "2 parts"),
+        ("lambda x: None", "2 parts"),
+        ("lambda x: (x.sort(), reference(x))[1]", "writes to its inputs"),
         ("lambda x, out=np.zeros(50): (np.add(out, x.sum(1), out=out), 50)", "a later one wrong"),
     ],
 )
@@ -76,9 +80,44 @@ def test_a_wrong_version_of_an_own_case(path, version, complaint):
         case.prepare("wrong")
 
 
+def test_a_reference_may_work_in_place_and_answer_in_parts(path):
+    text = """
+import numpy as np
+SIZES = [9]
+def inputs(size): return [np.random.default_rng(0).random(size)]
+def reference(parts):
+    parts[0].sort()
+    return {"sorted": parts, "sum": 0.1 + 0.2}
+VERSIONS = dict(
+    right=lambda parts: {"sorted": [np.sort(parts[0])], "sum": 0.3},
+    idle=lambda parts: {"sorted": parts, "sum": 0.3},
+    spoils=reference,
+)"""
+    case = first_case(path, text)
+    assert case.prepare("right")
+    for name, complaint in (("idle", "Mismatched"), ("spoils", "writes to its inputs")):
+        with pytest.raises(WrongAnswer, match=complaint):
+            case.prepare(name)
+
+
+@pytest.mark.parametrize("hook", ["reference(x)", "is_right(answer, expected)"])
+def test_a_forgotten_return_passes_nothing(path, hook):
+    with pytest.raises(Failure, match=hook.partition("(")[0]):
+        first_case(path, f"{CASE}\ndef {hook}: pass\nVERSIONS = dict(a=reference)").prepare("a")
+
+
+def test_only_the_compiling_that_a_version_needs_is_its_own():
+    with event.install_recorder("numba:compile") as recorded:
+        helper = numba.njit("i8(i8)")(lambda x: x + 1)
+        used = numba.njit("i8(i8)")(lambda x: 2 * x)
+    assert eager.run_by(lambda: used(1), [helper, used]) == [used]
+    assert eager.seconds_for(lambda: used(1), recorded.buffer) > 0
+    assert eager.seconds_for(lambda: 2, recorded.buffer) == 0
+
+
 def test_an_own_judge_and_the_tolerance_of_float32(path):
     rough = "VERSIONS = dict(rough=lambda x: (x.sum(axis=1) * 1.00001, 50))"
-    in_float32 = CASE.replace("WIDTH))", "WIDTH), np.float32)")
+    in_float32 = CASE.replace('"]))', '"]), np.float32)')
     assert first_case(path, f"{in_float32}\n{rough}").prepare("rough")
     strict = f"{in_float32}\n{rough}\ndef is_right(answer, expected): return False"
     with pytest.raises(WrongAnswer):
@@ -88,7 +127,7 @@ def test_an_own_judge_and_the_tolerance_of_float32(path):
 @pytest.mark.parametrize(
     ("old", "new", "same"),
     [
-        ("[50], 3", "[50], 4", False),
+        (": 3", ": 4", False),
         ("rng(0)", "rng(1)", False),
         ("[50]", "[50, 60]", True),
         ("a=reference", "a=lambda x: reference(x)", True),
@@ -116,8 +155,6 @@ def test_what_a_version_of_our_job_can_do_wrong(path, body, error, complaint):
 
 
 def test_a_call_that_always_compiles_is_an_error():
-    import numba
-
     with pytest.raises(RuntimeError, match="compiles in every call"):
         steady_times(lambda: numba.njit(lambda: 1)(), 1)
 
@@ -170,7 +207,7 @@ def test_errors_come_with_their_traceback_and_spare_the_others(digitbench, proje
     (project / "own.py").write_text(f"import ctypes, helper\n{CASE}\nVERSIONS = dict({versions})")
     done = digitbench("run", "--with", "own.py", "--rounds", 1, "-o", "r.json", status=1)
     assert 'helper.py", line 2, in broken' in done.stderr
-    assert "worker.py" not in done.stderr.partition("Fatal")[0]
+    assert "worker.py" not in done.stderr
     fine, broken, crash = record.load(project / "r.json").measurements
     assert fine.seconds and "ZeroDivisionError" in broken.reason and "died" in crash.reason
     assert str(project) not in (project / "r.json").read_text()
@@ -194,4 +231,5 @@ def test_the_command_reaches_every_entry(digitbench):
         assert np.shape(json.loads(found)["outputs"]) == (4, 3)
     assert "compiles every kernel" in digitbench("warm", "--help").stdout
     assert "vote" in digitbench("benchmarks", "list").stdout
+    assert digitbench("--version").stdout.startswith("digitbench 0.")
     assert "invalid choice" in digitbench("nothing", status=2).stderr

@@ -220,7 +220,7 @@ def noisy(path, seed, factor=1.0, control=1.0, **changes):
         ({}, "within noise", 0),
         ({"factor": 1.3}, "SLOWER", 1),
         ({"factor": 0.7}, "faster", 0),
-        ({"factor": 1.3, "control": 1 / 1.3}, "within noise", 0),
+        ({"factor": 1.22, "control": 1 / 1.22}, "within noise", 0),
         ({"factor": 1.3, "workload": "other"}, "workload differs", 1),
         ({"status": "wrong"}, "BROKEN", 1),
         ({"status": "skipped"}, "ok, then skipped", 1),
@@ -245,11 +245,12 @@ def test_compare(command, tmp_path, changes, verdict, status):
 
 def test_a_comparison_as_markdown_leads_with_its_verdict(command, tmp_path):
     def break_one(content):
-        content["measurements"][0].update(case="<img>|", status="failed", reason="*boom*")
+        content["measurements"][0].update(case="<img>|", status="failed", reason="*boom* @njit")
 
     out = command(suite, "compare", VERSION_1, edited(tmp_path, break_one), "--format", "markdown")
     assert out.index("Regressions: 1") < out.index("BROKEN") < out.index("<details>")
     assert "<img>" not in out and r"\<img\>\|" in out and r"\*boom\*" in out
+    assert "@njit" not in out
 
 
 def test_a_case_that_went_missing_fails_the_gate_and_a_new_one_does_not(command, tmp_path):

@@ -5,6 +5,7 @@ import io
 import os
 import subprocess
 import sys
+from itertools import chain, repeat
 from types import SimpleNamespace
 
 import psutil
@@ -12,7 +13,7 @@ import pytest
 
 from benchmarks import __main__ as suite
 from benchmarks.choice import Choice
-from benchmarks.measuring import rounds
+from benchmarks.measuring import rounds, worker
 from benchmarks.measuring.run import Run
 from benchmarks.record import Measurement, Record
 from benchmarks.stability import instability
@@ -69,17 +70,36 @@ def test_a_busy_program_is_noticed(digitbench):
     assert shown.splitlines()[1].startswith("UNSTABLE") and "other programs kept" in shown
 
 
-@pytest.mark.parametrize(("budget", "attempts"), [(0, 1), (60, 3)])
-def test_only_what_is_unstable_is_measured_again(budget, attempts):
+def measured(script, budget):
+    """NumPy's five rounds of each try take the script's times; pure Python's always take 1 s."""
+    script = iter(script)
+
     def ask(entry, *_):
-        is_busy = entry.impl == "numpy" and entry.attempts < 3
-        return rounds.Round([100.0 if is_busy else 1.0], others=is_busy), 0
+        seconds, others = next(script) if entry.impl == "numpy" else (1.0, 0)
+        return rounds.Round([seconds], others=others), 0
 
     workers = SimpleNamespace(start=lambda *_: None, prepare=lambda _: None, ask=ask)
     (case,) = Choice("quick", "vote", ("numpy", "python")).cases()
-    numpy, python = Run(Record(), workers, 5, budget, True).measure(case, [1])
-    assert (numpy.attempts, python.attempts, len(numpy.rounds)) == (attempts, 1, 5)
+    return Run(Record(), workers, 5, budget, True).measure(case, [1])
+
+
+@pytest.mark.parametrize(("budget", "tries"), [(0, 1), (60, 3)])
+def test_a_case_is_measured_again_until_the_load_has_passed(budget, tries):
+    numpy, python = measured([(100.0, 1)] * 10 + [(1.0, 0)] * 5, budget)
+    assert (numpy.tries, python.tries, len(numpy.rounds)) == (tries, tries, 5)
     assert bool(instability(numpy)) == (numpy.seconds == 100) == (not budget)
+
+
+def test_a_try_of_only_slow_rounds_does_not_hide_an_earlier_quick_one():
+    numpy, _ = measured(chain([(0.19e-3, 0)], repeat((0.137, 0))), 0.2)
+    assert "from 190 µs to 137 ms" in instability(numpy) and numpy.tries > 1
+
+
+def test_the_memory_of_a_quick_call_is_not_that_of_its_samples():
+    timer = worker.Timer(None)
+    timer.call = lambda: None
+    timing, peak_bytes = timer.round(weigh=True)
+    assert len(timing.samples) <= rounds.MOST_SAMPLES < timing.calls and peak_bytes < 2e6
 
 
 def timed(case, impl, factor, **facts):
