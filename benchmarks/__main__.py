@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 import kernels
-from benchmarks import commands, compare, faces, machine
+from benchmarks import commands, faces, machine
 from benchmarks.cases import JOBS, PRESETS
+from benchmarks.compare import PAIRED_THRESHOLD
 from benchmarks.explain.command import explain
 from benchmarks.measuring.rounds import ROUNDS
 from benchmarks.own.failures import Failure
@@ -18,7 +19,7 @@ from benchmarks.own.vectors import METRICS
 from experiments.runner import cli
 from kernels.simd import target
 
-_COUNT, _SECONDS = cli.number(int, 1), cli.number(float, 0, 1e6)
+_COUNT, _SECONDS, _SHARE = cli.number(int, 1), cli.number(float, 0, 1e6), cli.number(float, 0)
 _FLAGS: dict[str, dict[str, Any]] = {
     "--filter -k": {"default": "", "metavar": "TEXT", "help": "only cases with this in their name"},
     "--preset": {"choices": PRESETS},
@@ -54,7 +55,7 @@ _FLAGS: dict[str, dict[str, Any]] = {
     },
 }
 _CHOOSING = "--filter -k", "--preset", "--data", "--queries", "--metric"
-_TIMING = "--threads", "--timeout", "--avx2"
+_TIMING = "--impl", "--threads", "--timeout", "--avx2"
 _GATING = "--format", "--fail-on-regression"
 
 
@@ -78,14 +79,10 @@ def _parser() -> cli.Parser:
 
     command("list", commands.list_cases, "show the cases", "--with", *_CHOOSING)
 
-    summary = "time cases into a new result file"
-    add = command(
-        "run", commands.run, summary, "--with", *_CHOOSING, "--impl", "--subject", *_TIMING
-    )
+    flags: tuple[str, ...] = "--with", *_CHOOSING, "--subject", *_TIMING
+    add = command("run", commands.run, "time cases into a new result file", *flags)
     add("--rounds", type=_COUNT, default=ROUNDS, help=f"({ROUNDS})")
-    add(
-        "--budget", type=_SECONDS, default=10, help="seconds to measure an unstable case again (10)"
-    )
+    add("--budget", type=_SECONDS, default=10, help="seconds to retry an unstable case (10)")
     add("--warm", action="store_true", help="use cached kernels: quicker, but no compile times")
     add("--output", "-o", type=Path, help="(results/DATE-PRESET.json)")
 
@@ -99,45 +96,20 @@ def _parser() -> cli.Parser:
     add = command("compare", commands.compare_files, summary, *_GATING)
     add("before", type=Path)
     add("after", type=Path)
-    add(
-        "--threshold",
-        type=cli.number(float, 0),
-        help=f"the least real change ({compare.THRESHOLD}, or as `between`)",
-    )
+    add("--threshold", type=_SHARE, help="the least real change (0.15; for between's files, 0.05)")
 
     summary = "time two git revisions in turns, to see a small change"
-    add = command(
-        "between",
-        commands.between_revisions,
-        summary,
-        "--with",
-        *_CHOOSING,
-        "--impl",
-        *_TIMING,
-        *_GATING,
-    )
+    flags = "--with", *_CHOOSING, *_TIMING, *_GATING
+    add = command("between", commands.between_revisions, summary, *flags)
     add("before", metavar="REV1")
     add("after", metavar="REV2")
-    least = compare.PAIRED_THRESHOLD
-    add(
-        "--threshold",
-        type=cli.number(float, 0),
-        default=least,
-        help=f"the least real change ({least})",
-    )
+    add("--threshold", type=_SHARE, default=PAIRED_THRESHOLD, help="the least real change (0.05)")
     add("--rounds", type=_COUNT, default=30, help="at most; a clear case needs 5 (30)")
     add("--no-build", action="store_true", help="import each revision as it is checked out")
     add("--output", "-o", type=Path, metavar="FOLDER", help="(results/DATE-between)")
 
     summary = "say in plain words what Numba made of your functions"
-    add = command(
-        "explain",
-        explain,
-        summary,
-        *_CHOOSING,
-        "--impl",
-        *_TIMING,
-    )
+    add = command("explain", explain, summary, *_CHOOSING, *_TIMING)
     add("files", type=Path, nargs=1, metavar="FILE", help="as `new` writes it, or any script")
 
     for face, summary in ((faces.pytest, "pytest-benchmark"), (faces.asv, "asv")):

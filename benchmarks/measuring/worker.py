@@ -89,25 +89,25 @@ class Timer:
         """The first worker of a case computes the `truth`, and the others are given it."""
         vars(self).pop("call", None)
         gc.collect()
-        with event.install_recorder("numba:compile") as importing:
+        with event.install_recorder("numba:compile") as earlier:  # on import, or for a reference
             case = self.cases.get(name)
-        if case is None or self.brief.impl not in case.impls:
-            raise Skip("it is not in this revision")
-        inputs = case.inputs()
+            if case is None or self.brief.impl not in case.impls:
+                raise Skip("it is not in this revision")
+            inputs = case.inputs()
         if truth is not None:
             setattr(inputs, case.job.truth, truth)
         with watching_load() as load, watching_preparation() as preparation:
             best = case.prepare(self.brief.impl, inputs)
         if self.brief.source:
             _refuse_other_copies(self.brief.source)
-        self.call, on_import = best.call, eager.seconds_for(best.call, importing.buffer)
+        self.call, beforehand = best.call, eager.seconds_for(best.call, earlier.buffer)
         facts: dict[str, Any] = {
             "workload": case.workload,
             "estimate": isinstance(best.answer, Estimate),
             "setting": best.setting,
             "others_in_tuning": best.others,
             "blas": loaded_blas(),
-            "compile_seconds": preparation.seconds * preparation.compiled + on_import,
+            "compile_seconds": preparation.seconds * preparation.compiled + beforehand,
             "others_in_compiling": load.others,
         }
         if case.job.truth and truth is None:

@@ -3,7 +3,6 @@
 import ast
 import copy
 import inspect
-import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
@@ -62,21 +61,23 @@ def _agrees(answer: Any, expected: Any, given: tuple[Any, ...]) -> bool:
     return True
 
 
+def _names(node: ast.AST, role: type[ast.expr_context]) -> set[str]:
+    return {n.id for n in ast.walk(node) if isinstance(n, ast.Name) and isinstance(n.ctx, role)}
+
+
 def _code_behind_inputs(module: ModuleType) -> str:
     """The file's statements that define `inputs`, and whatever those use in turn."""
 
     def defined(statement: ast.stmt) -> set[str]:
         if isinstance(statement, ast.FunctionDef | ast.ClassDef):
             return {statement.name}
-        names = (node for node in ast.walk(statement) if isinstance(node, ast.Name))
-        return {node.id for node in names if isinstance(node.ctx, ast.Store)}
+        return set() if isinstance(statement, ast.If) else _names(statement, ast.Store)
 
-    statements, code = ast.parse(bare(inspect.getsource(module))).body, "inputs"
+    statements, used = ast.parse(bare(inspect.getsource(module))).body, {"inputs"}
     for _ in statements:  # each pass follows the names one step further
-        used = set(re.findall(r"\w+", code)) - {"SIZES"}
-        kept = (s for s in statements if defined(s) & used and not isinstance(s, ast.If))
-        code = "\n".join(["inputs", *map(ast.unparse, kept)])
-    return code
+        kept = [statement for statement in statements if defined(statement) & used]
+        used = used.union(*(_names(statement, ast.Load) for statement in kept)) - {"SIZES"}
+    return "\n".join(["inputs", *map(ast.unparse, kept)])
 
 
 def _check(module: ModuleType) -> None:

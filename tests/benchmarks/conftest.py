@@ -1,6 +1,5 @@
-import os
-import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -18,20 +17,6 @@ def project(tmp_path):
 
 
 @pytest.fixture
-def digitbench(project):
-    """Runs the installed command there, and checks its exit status."""
-
-    def run(*arguments, status=0, **environment):
-        done = subprocess.run(
-            [COMMAND, *map(str, arguments)],
-            cwd=project,
-            env=os.environ | environment,
-            capture_output=True,
-            text=True,
-            timeout=400,
-            stdin=subprocess.DEVNULL,
-        )
-        assert done.returncode == status, done.stdout + done.stderr
-        return done
-
-    return run
+def digitbench(python, project):
+    """Runs the installed command there."""
+    return partial(python, COMMAND, cwd=project, PYTHONPATH="")
