@@ -3,7 +3,8 @@
 import statistics
 from typing import NamedTuple
 
-from benchmarks.ratios import Ratio, are_matched, paired_ratio, ratio
+from benchmarks.measuring.rounds import FEWEST_ROUNDS
+from benchmarks.ratios import Ratio, are_matched, fair_rounds, paired_ratio, ratio
 from benchmarks.record import FAILED, OK, SKIPPED, WRONG, Measurement, Record
 from benchmarks.stability import UNSTABLE, instability
 from experiments.runner.blas import blas_text
@@ -63,7 +64,7 @@ def is_settled(before: Measurement, after: Measurement, threshold: float) -> boo
     """Whether more rounds of taking turns are unlikely to change the verdict."""
     if before.status != OK or after.status != OK or before.workload != after.workload:
         return True
-    if len(before.rounds) < FEWEST_PAIRED_ROUNDS:
+    if len(fair_rounds(after, before)) < FEWEST_PAIRED_ROUNDS:
         return False
     low, high = paired_ratio(after, before).interval or (0, 0)
     return not any(low < limit < high for limit in (1 + threshold, 1 / (1 + threshold)))
@@ -86,7 +87,8 @@ def _judge(before: Measurement, after: Measurement, threshold: float, paired: bo
     elif not paired and (instability(before) or instability(after)):
         verdict = UNSTABLE
     elif not change.interval:
-        verdict = "too few rounds"
+        is_short = min(len(before.rounds), len(after.rounds)) < FEWEST_ROUNDS
+        verdict = "too few rounds" if is_short else UNSTABLE
     elif paired:
         verdict = _paired_verdict(change, threshold)
     else:

@@ -10,7 +10,10 @@ import numpy as np
 
 from benchmarks.measuring.rounds import FEWEST_ROUNDS
 from benchmarks.record import Measurement
+from benchmarks.stability import fair_turns
 from experiments.runner.timing import three_digits
+
+_FEWEST_TURNS = 3
 
 
 class Ratio(NamedTuple):
@@ -45,18 +48,27 @@ def ratio(top: Measurement, bottom: Measurement) -> Ratio:
 
 
 def are_matched(one: Measurement, other: Measurement) -> bool:
-    """Whether each turn of one has its partner in the other."""
-    return list(map(len, one.rounds)) == list(map(len, other.rounds))
+    """Whether each turn of one has its partner in the other, and its load."""
+    lengths = {tuple(map(len, turns)) for m in (one, other) for turns in (m.rounds, m.waits)}
+    return len(lengths) == 1 and len(one.others) == len(one.rounds)
+
+
+def fair_rounds(top: Measurement, bottom: Measurement) -> list[float]:
+    """For each round with enough fair turns, the median logarithm of their ratios."""
+    found = []
+    for number, (a, b) in enumerate(zip(top.rounds, bottom.rounds, strict=True)):
+        logs = np.log(np.divide(a, b))[fair_turns(top, bottom, number)]
+        if len(logs) >= min(len(a), _FEWEST_TURNS):
+            found.append(float(np.median(logs)))
+    return found
 
 
 def paired_ratio(top: Measurement, bottom: Measurement) -> Ratio:
     """The same for two that took turns: the geometric mean over the rounds, with a t interval."""
     from scipy import stats
 
-    rounds = zip(top.rounds, bottom.rounds, strict=True)
-    logs = np.array([np.median(np.log(np.divide(a, b))) for a, b in rounds])
-    interval = None
-    if len(logs) >= FEWEST_ROUNDS:
-        reach = stats.t.ppf(0.975, len(logs) - 1) * stats.sem(logs)
-        interval = math.exp(logs.mean() - reach), math.exp(logs.mean() + reach)
-    return Ratio(math.exp(logs.mean()), interval, top.estimate or bottom.estimate)
+    logs, estimate = fair_rounds(top, bottom), top.estimate or bottom.estimate
+    if len(logs) < FEWEST_ROUNDS:
+        return Ratio(top.seconds / bottom.seconds, None, estimate)
+    mean, reach = np.mean(logs), stats.t.ppf(0.975, len(logs) - 1) * stats.sem(logs)
+    return Ratio(math.exp(mean), (math.exp(mean - reach), math.exp(mean + reach)), estimate)

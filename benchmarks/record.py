@@ -3,6 +3,7 @@
 import json
 import statistics
 from dataclasses import asdict, dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +38,7 @@ class Measurement:
     blas: dict[str, str] = field(default_factory=dict)  # each one loaded, by its package
     others: list[float] = field(default_factory=list)  # per round: CPUs that other programs took
     stolen: list[float] = field(default_factory=list)  # per round: the share that the host took
+    waits: list[list[float]] = field(default_factory=list)  # per turn: its share without a CPU
     others_in_tuning: float = 0.0
     others_in_compiling: float = 0.0
     tries: int = 1  # of which this is the steadiest
@@ -97,7 +99,8 @@ def _checked(record: Record) -> Record:
         _require(m.status in STATUSES and (timed or m.status != OK), f"{m.case} has no valid times")
         _require(all(isinstance(name, str) for name in m.blas.values()), "a BLAS has no name")
         _require(_positive(m.control), f"{m.case} has an invalid control")
-        _require(all(0 <= load < _HUGE for load in m.others + m.stolen), "a load is invalid")
+        loads = chain(m.others, m.stolen, *m.waits)
+        _require(all(0 <= load < _HUGE for load in loads), "a load is invalid")
         if m.figure:
             scored = isinstance(m.figure["errors"], int) and _positive([m.figure["total"]])
             _require(

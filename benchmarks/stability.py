@@ -12,6 +12,7 @@ UNSTABLE = "unstable"
 # Of the CPUs in use; but however many those are, one busy program counts.
 _MOST_OTHERS_SHARE, _MOST_OTHERS = 0.15, 0.75
 _MOST_STOLEN = 0.1
+_LONGEST_WAIT = 0.1  # as a share of a turn
 _WIDEST_SPREAD = 1.5  # from the quickest round to the upper quartile
 
 
@@ -41,3 +42,13 @@ def instability(entry: Measurement) -> str:
     is_spread = np.quantile(entry.medians, 0.75) > _WIDEST_SPREAD * quickest
     spread = f"its rounds took from {duration(quickest)} to {duration(slowest)}"
     return "; ".join(filter(None, [disturbance(entry), spread if is_spread else ""]))
+
+
+def fair_turns(one: Measurement, other: Measurement, number: int) -> list[bool]:
+    """Those of a round in which no other program kept either from a CPU.
+
+    In the others the scheduler sets the time, and two unequal versions can look equal.
+    """
+    longest = map(max, one.waits[number], other.waits[number], strict=True)
+    is_quiet = not is_busy(one.others[number], one.threads)  # then they wait only for themselves
+    return [is_quiet or wait < _LONGEST_WAIT for wait in longest]

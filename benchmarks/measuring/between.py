@@ -2,7 +2,8 @@
 
 Two kinds of noise hide one. The machine's speed drifts, so the revisions take short turns, and each
 turn is compared with its neighbour. A process is lucky or not in where its memory and code lie, so
-every round starts a new pair. A case gets more rounds until its verdict is clear.
+every round starts a new pair. A case gets more rounds until its verdict is clear. Turns that lost
+their CPU to another program do not count.
 """
 
 import sys
@@ -10,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from time import perf_counter
 
 from benchmarks.compare import is_settled
+from benchmarks.measuring.rounds import watching_load
 from benchmarks.measuring.workers import Workers
 from benchmarks.record import OK, Measurement, Record
 
@@ -23,16 +25,19 @@ def _round(sides: Sequence[Side]) -> None:
     for workers, entry in sides:
         workers.prepare(entry)
         entry.compile_seconds = 0.0  # the cache may have held a part
-    turns: list[list[float]] = [[], []]
-    deadline = perf_counter() + _ROUND_SECONDS
-    while any(entry.status == OK for _, entry in sides) and perf_counter() < deadline:
-        for place in (0, 1, 1, 0):
-            workers, entry = sides[place]
-            if entry.status == OK:
-                turns[place].append(workers.ask(entry, "turn", _TURN_SECONDS))
-    for (_, entry), seconds in zip(sides, turns, strict=True):
+    turns: list[list[tuple[float, float]]] = [[], []]
+    with watching_load() as load:
+        deadline = perf_counter() + _ROUND_SECONDS
+        while any(entry.status == OK for _, entry in sides) and perf_counter() < deadline:
+            for place in (0, 1, 1, 0):
+                workers, entry = sides[place]
+                if entry.status == OK:
+                    turns[place].append(workers.ask(entry, "turn", _TURN_SECONDS))
+    for (_, entry), taken in zip(sides, turns, strict=True):
         if entry.status == OK:
-            entry.rounds.append(seconds)
+            entry.rounds.append([seconds for seconds, _ in taken])
+            entry.waits.append([wait for _, wait in taken])
+            entry.others.append(load.others)
 
 
 def measure(

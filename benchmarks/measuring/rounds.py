@@ -2,15 +2,17 @@
 
 import math
 import os
+import statistics
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import psutil
 
 from benchmarks.jobs import Call, Estimate
-from experiments.runner.timing import steady_times
+from experiments.runner.timing import steady_times, timed
 
 ROUND_SECONDS, ROUNDS, FEWEST_ROUNDS = 0.1, 7, 3
 MOST_SAMPLES = 100  # that are kept of a round
@@ -71,3 +73,23 @@ def time_round(call: Call, seconds: float = ROUND_SECONDS) -> Round:
     timing.calls, kept = len(samples), samples[:: math.ceil(len(samples) / MOST_SAMPLES)]
     timing.samples = [answer.seconds] if isinstance(answer, Estimate) else kept
     return timing
+
+
+def _seconds_queued() -> float:
+    """For which this process's threads were ready but had no CPU. Only Linux tells."""
+    nanoseconds = 0
+    for file in Path("/proc/self/task").glob("*/schedstat"):
+        with suppress(OSError):
+            nanoseconds += int(file.read_text().split()[1])
+    return nanoseconds / 1e9
+
+
+def time_turn(call: Call, seconds: float) -> tuple[float, float]:
+    """The usual call's time, and the share of the turn in which a thread waited for a CPU.
+
+    A turn is too short for the clocks of `watching_load`.
+    """
+    queued = _seconds_queued()
+    (answer, samples), wall = timed(lambda: steady_times(call, seconds))
+    usual = answer.seconds if isinstance(answer, Estimate) else statistics.median(samples)
+    return usual, round(max(0, _seconds_queued() - queued) / wall, 3)

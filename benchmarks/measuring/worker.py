@@ -4,7 +4,6 @@ import gc
 import os
 import runpy
 import signal
-import statistics
 import sys
 from contextlib import suppress
 from functools import cached_property, partial
@@ -22,13 +21,14 @@ from benchmarks.measuring.rounds import (
     ROUND_SECONDS,
     Round,
     time_round,
+    time_turn,
     wait_until_idle,
     watching_load,
 )
 from benchmarks.own import eager
 from benchmarks.own.failures import Failure
 from experiments.runner.blas import loaded_blas
-from experiments.runner.timing import steady_times, watching_preparation
+from experiments.runner.timing import watching_preparation
 
 
 class Source(NamedTuple):
@@ -130,9 +130,8 @@ class Timer:
         cases = self.choice.cases(preset)
         return [(c.name, impl, c.files[impl]) for c in cases for impl in c.impls if impl in c.files]
 
-    def turn(self, seconds: float) -> float:
-        answer, samples = steady_times(self.call, seconds)
-        return answer.seconds if isinstance(answer, Estimate) else statistics.median(samples)
+    def turn(self, seconds: float) -> tuple[float, float]:
+        return time_turn(self.call, seconds)
 
     def inspect(self, name: str) -> Any:
         from benchmarks.explain.inspection import inspected

@@ -20,16 +20,16 @@ def _cells(change: Change) -> list[str]:
     return [before.case, before.impl, str(before.threads), *times, *ratios, verdict]
 
 
-def _reasons(change: Change, paired: bool) -> Iterator[str]:
+def _reasons(change: Change) -> Iterator[str]:
     for when, entry in (("before", change.before), ("after", change.after)):
         if entry.status in (WRONG, FAILED):
             yield f"{entry.impl} on {entry.case}, {when}: {entry.reason}"
-        elif change.verdict == UNSTABLE and not paired and (reason := instability(entry)):
+        elif change.verdict == UNSTABLE and (reason := instability(entry)):
             yield f"{entry.impl} on {entry.case}, {when}: {reason}"
 
 
 def report(old: Record, new: Record, found: list[Change]) -> Iterator[Part]:
-    verdicts, paired = Counter(change.verdict for change in found), compare.took_turns(old, new)
+    verdicts = Counter(change.verdict for change in found)
     yield [
         f"From {old.commit or 'an unknown commit'} to {new.commit or 'an unknown commit'}",
         f"Regressions: {sum(change.is_regression for change in found)}",
@@ -41,5 +41,5 @@ def report(old: Record, new: Record, found: list[Change]) -> Iterator[Part]:
     yield Table(_HEADERS, list(map(_cells, notable)))
     same = [_cells(change) for change in found if change.verdict == compare.SAME]
     yield Table(_HEADERS, same, folded_as=f"{len(same)} {compare.SAME}")
-    yield [reason for change in notable for reason in _reasons(change, paired)]
+    yield [reason for change in notable for reason in _reasons(change)]
     yield compare.warnings(old, new)

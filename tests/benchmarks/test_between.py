@@ -10,6 +10,7 @@ import pytest
 
 from benchmarks import compare, record
 from benchmarks.measuring import between
+from benchmarks.measuring.rounds import Round
 
 ROOT = Path(__file__).parents[2]
 BENCH = """
@@ -36,7 +37,8 @@ def build_wheel(folder, *_, **__):
 class Machine(nullcontext):
     """It drifts by half, one turn in ten is disturbed, and each process has its own luck."""
 
-    def __init__(self, factor, clock, random, luck):
+    def __init__(self, factor, clock, random, luck, crowding):
+        self.crowding = crowding
         self.factor, self.clock, self.random, self.luck = factor, clock, random, luck
 
     def __enter__(self):
@@ -50,13 +52,16 @@ class Machine(nullcontext):
     def ask(self, entry, action, seconds):
         self.clock[0] += 2 * seconds
         spike = 3 if self.random.random() < 0.1 else 1
-        return self.speed * spike * (1.5 + np.sin(self.clock[0]) / 2)
+        if self.random.random() < self.crowding:
+            return 20.0, 0.9  # the scheduler's time, whatever the code
+        return self.speed * spike * (1.5 + np.sin(self.clock[0]) / 2), 0.0
 
 
-def verdict(monkeypatch, factor, seed, luck=0.02):
+def verdict(monkeypatch, factor, seed, luck=0.02, crowding=0):
     clock, random = [0.0], np.random.default_rng(seed)
     monkeypatch.setattr(between, "perf_counter", lambda: clock[0])
-    crews = [Machine(times, clock, random, luck) for times in (1, factor)]
+    monkeypatch.setattr(between, "watching_load", lambda: nullcontext(Round(others=crowding)))
+    crews = [Machine(times, clock, random, luck, crowding) for times in (1, factor)]
     records = [record.Record(pairing="one") for _ in crews]
     list(between.measure({("case", "numba"): None}, [1], crews, records, 30, 0.05))
     return compare.changes(*records)[0].verdict
@@ -71,6 +76,11 @@ def test_a_tenth_shows_through_far_larger_noise(monkeypatch, factor, expected):
 
 def test_what_cannot_be_told_is_not_called_noise(monkeypatch):
     assert "within noise" not in {verdict(monkeypatch, 1.1, seed, 0.5) for seed in range(5)}
+
+
+@pytest.mark.parametrize(("crowding", "expected"), [(0.4, "SLOWER"), (1, "unstable")])
+def test_turns_that_lost_their_cpu_hide_nothing(monkeypatch, crowding, expected):
+    assert {verdict(monkeypatch, 1.2, seed, crowding=crowding) for seed in range(5)} == {expected}
 
 
 def git(folder, *arguments):
