@@ -91,7 +91,7 @@ def _vectors(function: Function, loops: list[Loop]) -> str:
         return (
             f"None: it works on one number at a time, and a register holds {register} bits.{blas}"
         )
-    filled = f"{vector.bits / register:g} times" if vector.bits != register else "all of"
+    filled = f"{vector.bits / register:.0%} of"
     return f"Up to {_amount(vector)}, which is {filled} a register's {register} bits.{blas}"
 
 
