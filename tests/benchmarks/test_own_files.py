@@ -9,6 +9,7 @@ import numba
 import numpy as np
 import pytest
 from numba.core import event
+from threadpoolctl import threadpool_limits
 
 from benchmarks import __main__ as suite
 from benchmarks import record
@@ -47,7 +48,8 @@ def test_every_start_gives_a_right_answer(path, job):
     write_start(job, path)
     for case in Choice(files=(str(path),)).cases():
         try:
-            assert case.prepare(path.stem).seconds > 0
+            with threadpool_limits(1):  # on a busy machine, BLAS threads wait for each other
+                assert case.prepare(path.stem).seconds > 0
             return
         except Skip:
             continue
