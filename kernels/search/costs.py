@@ -21,7 +21,22 @@ from kernels.tiles.microkernels import LANES, MicroKernel
 
 PRICE_FILE = Path(__file__).with_name("prices.json")
 TARGET = "avx512" if target.AVX512 else "avx2"  # other CPUs are most like the second
-PRICES: dict[str, float] = json.loads(PRICE_FILE.read_text())[TARGET]
+
+
+def prices_for(table: str, counts_bits: bool, multiplies_bytes: bool) -> dict[str, float]:
+    """The AVX-512 table is of a CPU with both instructions, and the other of one with neither.
+
+    A CPU that differs from its table in one takes the other's price, relative to a float32 word.
+    """
+    tables = json.loads(PRICE_FILE.read_text())
+    own, (other,) = tables.pop(table), tables.values()
+    scale = own["float32 word"] / other["float32 word"]
+    has = {"bit word": counts_bits, "sifted bit word": counts_bits}
+    has["byte product word"] = multiplies_bytes
+    return own | {unit: scale * other[unit] for unit in has if has[unit] != (table == "avx512")}
+
+
+PRICES = prices_for(TARGET, target.WORD_POPCOUNT, target.VNNI or target.ARM_DOT)
 
 MOST_QUERIES = 504  # that pass over the points together
 _WORTH_A_THREAD = 300_000  # nanoseconds

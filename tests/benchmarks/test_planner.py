@@ -23,6 +23,15 @@ def test_both_tables_price_the_same_units():
     assert first.keys() == second.keys() and first != second
 
 
+def test_a_cpu_that_differs_from_its_table_in_one_instruction():
+    full, bare = costs.prices_for("avx512", True, True), costs.prices_for("avx2", False, False)
+    assert [bare, full] == [*json.loads(costs.PRICE_FILE.read_text()).values()]
+    skylake = costs.prices_for("avx512", False, False)
+    assert all(skylake[unit] > 2 * full[unit] for unit in ("bit word", "byte product word"))
+    alder_lake = costs.prices_for("avx2", False, True)
+    assert [unit for unit in bare if alder_lake[unit] < bare[unit]] == ["byte product word"]
+
+
 def test_both_jobs_run(command, monkeypatch, tmp_path):
     (tmp_path / "prices.json").write_text(costs.PRICE_FILE.read_text())
     monkeypatch.setattr(costs, "PRICE_FILE", tmp_path / "prices.json")

@@ -318,3 +318,11 @@ def test_a_large_search_prunes_and_stays_exact():
     with kernels.threads(3):
         assert_equal(kernels.Index(points).search(queries, 3), found)
     naive.assert_neighbours([part[::300] for part in found], queries[::300], points, 3, "euclidean")
+
+
+def test_few_points_fill_any_part_of_their_last_strip():
+    queries, points = np.split(np.random.default_rng(0).standard_normal((90, 7), np.float32), [19])
+    for count in range(1, len(points)):
+        found = kernels.knn(queries, points[:count], min(count, 2), strategy="few_points")[1]
+        matrix = naive.distances(queries, points[:count], "euclidean")
+        assert np.array_equal(found, matrix.argsort(axis=1)[:, :2])

@@ -38,11 +38,13 @@ from kernels.search.strategies.quantized.widths import Float32
 from kernels.search.strategies.seeds import Minima, rth_of_minima
 from kernels.simd import target
 from kernels.simd.arithmetic import fma, lane_bits, larger_size, largest_size_of, lowest_bit
+from kernels.simd.block import Block
 from kernels.simd.memory import load, prefetch, spread, store, zeros
 from kernels.tiles.microkernels import LANES
 
 _MOST_POINTS = 1 << 11
-_HEIGHT, _STRIP = 8 if target.AVX512 else 6, 16  # queries and points in a tile
+_HEIGHT = 8 if target.AVX512 else 6  # queries in a tile
+_HALF = LANES // 2  # of a strip of points, which is all that the last one may need
 
 
 class _Points(NamedTuple):
@@ -61,14 +63,23 @@ class _Room(NamedTuple):
 
 
 @inline
-def _score_tile(z: Array, strips: Array, scores: Array, queries: Array, coming: int) -> None:
-    width, like = z.shape[1], zeros(z, _HEIGHT, _STRIP)
-    for strip in range(len(strips)):
-        total = like + load(strips, (strip, width, 0), like)
-        for column in range(width):
-            prefetch(queries, (coming, _HEIGHT * column))
-            total = fma(load(strips, (strip, column, 0), like), spread(z, (0, column), like), total)
-        store(scores, (0, strip * _STRIP), total)
+def _strip_scores(z: Array, strip: Array, like: Block, queries: Array, coming: int) -> Block:
+    total = like + load(strip, (z.shape[1], 0), like)
+    for column in range(z.shape[1]):
+        prefetch(queries, (coming, _HEIGHT * column))
+        total = fma(load(strip, (column, 0), like), spread(z, (0, column), like), total)
+    return total
+
+
+@inline
+def _score_tile(z: Array, points: _Points, scores: Array, queries: Array, coming: int) -> None:
+    whole, half = zeros(z, _HEIGHT, LANES), zeros(z, _HEIGHT, _HALF)
+    for number in range(len(points.strips)):
+        strip, first = points.strips[number], number * LANES
+        if first + _HALF < len(points.rows.values):
+            store(scores, (0, first), _strip_scores(z, strip, whole, queries, coming))
+        else:
+            store(scores, (0, first), _strip_scores(z, strip, half, queries, coming))
 
 
 @inline
@@ -106,7 +117,7 @@ def _ranker(distance: Any) -> Any:
             for row in range(min(_HEIGHT, count - first)):
                 room.lengths[row], sizes = standardise(queries, first + row, how, room.z[row])
                 widest = larger_size(widest, sizes)
-            _score_tile(room.z, points.strips, room.scores, queries.values, first + _HEIGHT)
+            _score_tile(room.z, points, room.scores, queries.values, first + _HEIGHT)
             for row in range(min(_HEIGHT, count - first)):
                 rank_row(queries, first + row, points, room, row)
                 for place in range(room.minima.rank):
@@ -135,7 +146,7 @@ class FewPoints(Float32):
         if not request.k:
             return plain
         count, width = request.point_count, request.width
-        pairs = round_up(batch, _HEIGHT) * round_up(count, _STRIP)
+        pairs = round_up(batch, _HEIGHT) * round_up(count, _HALF)
         is_wide = request.dtype.itemsize == 8 or request.metric.unit_rows
         own = {
             "few points call": 1,
@@ -153,11 +164,11 @@ class FewPoints(Float32):
     def _centred(self) -> tuple[Quantizer, _Points]:
         quantizer = fitting.in_floats(self.points, self.metric)
         z, (count, width) = quantizer.floats(self.points)[0], self.points.values.shape
-        rows = np.zeros((round_up(count, _STRIP), width + 1), np.float32)
+        rows = np.zeros((round_up(count, LANES), width + 1), np.float32)
         rows[:count, :width], rows[count:, width] = -2 * z, np.inf
         rows[:count, width] = np.einsum("ij,ij->i", z, z, dtype=np.float64)
-        strips = aligned_zeros((len(rows) // _STRIP, width + 1, _STRIP), np.float32)
-        strips[:] = rows.reshape(-1, _STRIP, width + 1).mT
+        strips = aligned_zeros((len(rows) // LANES, width + 1, LANES), np.float32)
+        strips[:] = rows.reshape(-1, LANES, width + 1).mT
         slope, (slack,) = quantizer.bound(Codes(z[:1], np.zeros(1), np.zeros(1)), 0.0)
         return quantizer, _Points(self.points, strips, slope, slack)
 
@@ -165,7 +176,7 @@ class FewPoints(Float32):
         k, (count, width) = collector.quota, queries.values.shape
         if not (0 < k <= len(self) and collector.takes_rankings):
             return super().scan(queries, span, collector)
-        (quantizer, points), panels = self._centred, -(-round_up(len(self), _STRIP) // LANES)
+        (quantizer, points), panels = self._centred, -(-len(self) // LANES)
         room = _Room(
             np.zeros((_HEIGHT, width), np.float32),
             np.empty(_HEIGHT),
